@@ -1,0 +1,44 @@
+# `build`, `run` and `test` need only Go and make.
+
+GO ?= go
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir
+KAFKA_LIBS := $(CACHE)/kafka-4.4.0/libs
+LINT_VERSION := v2.15.0
+LINT := $(CACHE)/bin/golangci-lint
+
+.PHONY: build run test race lint kafka interop bench-kafka clean
+
+# bin/weir, one static binary.
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/weir ./cmd/weir
+
+# A three-node cluster on 127.0.0.1:9092. Ctrl-C stops it.
+run: build
+	@exec bin/weir dev --nodes 3
+
+test:
+	$(GO) test ./...
+
+# The race detector needs a C compiler.
+race:
+	$(GO) test -race -timeout 30m ./...
+
+# Installs the pinned golangci-lint into the cache folder, unless it is there.
+lint:
+	@$(GO) version -m "$(LINT)" 2>/dev/null | grep -Eq 'golangci-lint/v2[[:space:]]+$(LINT_VERSION)[[:space:]]' || \
+		GOBIN="$(CACHE)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	"$(LINT)" run ./...
+
+# Apache Kafka's jars, kept outside the repository. Needs Maven and a JDK.
+kafka:
+	@test/kafka/fetch.sh >/dev/null
+
+# Real clients against Weir: kcat, the Java producer, Kafka's tools.
+interop: kafka
+	WEIR_KAFKA_LIBS="$(KAFKA_LIBS)" $(GO) test -tags interop -count=1 -timeout 30m ./test/interop/...
+
+# The same load on Weir and on Apache Kafka.
+bench-kafka: kafka build
+
+clean:
+	rm -rf bin

@@ -1,0 +1,142 @@
+package batch
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+)
+
+const (
+	defaultMaxBytes        = 1<<20 + 12 // Kafka's message.max.bytes
+	defaultMaxDecodedBytes = 64 << 20
+)
+
+// Limits bound what [Validate] accepts. Zero means the default.
+type Limits struct {
+	// MaxBytes bounds the batch as sent. The default is Kafka's, 1 MiB + 12.
+	MaxBytes int
+	// MaxDecodedBytes bounds compressed records once decompressed. The default is 64 MiB.
+	MaxDecodedBytes int
+}
+
+// Validate checks that data is exactly one batch that a producer may append and
+// that every consumer can read. If the header's MaxTimestamp disagrees with the
+// records, it is corrected in place, and so is the CRC.
+func Validate(data []byte, l Limits) (Batch, error) {
+	b, rest, err := Split(data)
+	if err != nil {
+		return nil, err
+	}
+	if len(rest) > 0 {
+		if _, _, err := Split(rest); err != nil {
+			return nil, fmt.Errorf("%w: %d stray bytes follow the batch", ErrCorrupt, len(rest))
+		}
+		return nil, fmt.Errorf("%w: a request may hold only one batch for each partition", ErrInvalid)
+	}
+	if limit := cmp.Or(l.MaxBytes, defaultMaxBytes); len(b) > limit {
+		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(b), limit)
+	}
+	if err := b.CheckCRC(); err != nil {
+		return nil, err
+	}
+	if err := b.checkProducedHeader(); err != nil {
+		return nil, err
+	}
+	maxDelta, err := b.checkBody(cmp.Or(l.MaxDecodedBytes, defaultMaxDecodedBytes))
+	if err != nil {
+		return nil, err
+	}
+	if ts := b.BaseTimestamp() + maxDelta; ts != b.MaxTimestamp() {
+		be.PutUint64(b[atMaxTimestamp:], uint64(ts))
+		b.putCRC()
+	}
+	return b, nil
+}
+
+func (b Batch) checkProducedHeader() error {
+	switch count := b.RecordCount(); {
+	case b.Codec() > Zstd:
+		return fmt.Errorf("%w: number %d", ErrUnknownCodec, b.Codec())
+	case b.Control():
+		return fmt.Errorf("%w: clients may not write control batches", ErrInvalid)
+	case b.attributes()&(attrLogAppendTime|attrDeleteHorizon) != 0:
+		return fmt.Errorf("%w: only a broker may set the append time or the delete horizon", ErrInvalid)
+	case count <= 0:
+		return fmt.Errorf("%w: the record count is %d", ErrInvalid, count)
+	case b.lastDelta() != count-1:
+		return fmt.Errorf("%w: %d records, but the last offset delta is %d", ErrInvalid, count, b.lastDelta())
+	case b.ProducerID() >= 0 && (b.BaseSequence() < 0 || b.ProducerEpoch() < 0):
+		return fmt.Errorf("%w: producer %d sent a negative epoch or sequence", ErrInvalid, b.ProducerID())
+	case b.Transactional() && b.ProducerID() < 0:
+		return fmt.Errorf("%w: a transactional batch needs a producer id", ErrInvalid)
+	}
+	return nil
+}
+
+// checkBody returns the greatest timestamp delta among the records.
+func (b Batch) checkBody(limit int) (int64, error) {
+	if b.Codec() == None {
+		return walk(b[HeaderSize:], int(b.RecordCount()))
+	}
+	d := getDecoder(limit, true)
+	defer d.release()
+	body, err := d.decode(b.Codec(), b[HeaderSize:])
+	if err != nil {
+		return 0, err
+	}
+	return walk(body, int(b.RecordCount()))
+}
+
+// walk checks that body is exactly count records with offset deltas 0, 1, 2...
+//
+// The first half of the loop accepts the usual record (no headers, every varint
+// within two bytes) without a call. Whatever it does not accept, sound or not,
+// goes to the full parser, which alone refuses.
+func walk(body []byte, count int) (maxDelta int64, err error) {
+	const longestHead = 9 // the attributes and four short varints
+	maxDelta = math.MinInt64
+	at := 0
+	for i := range count {
+		if at+longestHead <= len(body) {
+			size, start := shortVarint(body, at)
+			ts, p := shortVarint(body, start+1)
+			delta, p := shortVarint(body, p)
+			key, p := shortVarint(body, p)
+			if p += int(key >> 1); p+2 <= len(body) {
+				value, p := shortVarint(body, p)
+				p += int(value >> 1)
+				// Zigzag: an odd number is negative, and 1 is the null length.
+				if size|ts|delta|key|value < 1<<14 && delta == uint(i)<<1 && size == uint(p+1-start)<<1 &&
+					(key&1 == 0 || key == 1) && (value&1 == 0 || value == 1) && p < len(body) && body[p] == 0 {
+					maxDelta = max(maxDelta, int64(ts>>1)^-int64(ts&1))
+					at = p + 1
+					continue
+				}
+			}
+		}
+		var r Record
+		n := parseRecord(body[at:], &r, false)
+		if n == 0 {
+			return 0, fmt.Errorf("%w: record %d of %d is malformed or missing", ErrInvalid, i, count)
+		}
+		if r.Offset != int64(i) {
+			return 0, fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, r.Offset)
+		}
+		maxDelta = max(maxDelta, r.Timestamp)
+		at += n
+	}
+	if at != len(body) {
+		return 0, fmt.Errorf("%w: %d bytes follow the last of %d records", ErrInvalid, len(body)-at, count)
+	}
+	return maxDelta, nil
+}
+
+// shortVarint reads a varint of one or two bytes, still in zigzag form. A longer
+// one yields 1<<14 or more.
+func shortVarint(b []byte, at int) (v uint, next int) {
+	c := uint(b[at])
+	if c < 0x80 {
+		return c, at + 1
+	}
+	return c&0x7f | uint(b[at+1])<<7, at + 2
+}

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	bootstrapEnv     = "WEIR_BOOTSTRAP_SERVER"
+	defaultPort      = "9092"
+	defaultBootstrap = "127.0.0.1:" + defaultPort
+
+	// connectTimeout bounds the search for a first broker that answers.
+	connectTimeout = 3 * time.Second
+	// requestTimeout bounds one question to the cluster, with its retries.
+	requestTimeout = 15 * time.Second
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// clientFlags are the flags of every command that talks to a cluster.
+type clientFlags struct {
+	bootstrap string
+	json      bool
+}
+
+// register adds the flags to cmd and its subcommands.
+func (f *clientFlags) register(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
+	flags.StringVarP(&f.bootstrap, "bootstrap-server", "b", "",
+		"brokers to connect to, as `HOST:PORT`,... (default $"+bootstrapEnv+", or "+defaultBootstrap+")")
+	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
+}
+
+// seeds returns the addresses to try first. A missing port is 9092.
+func (f *clientFlags) seeds() ([]string, error) {
+	list := cmp.Or(f.bootstrap, os.Getenv(bootstrapEnv), defaultBootstrap)
+	var seeds []string
+	for _, item := range strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' }) {
+		// People paste addresses from a listeners line.
+		addr := strings.TrimPrefix(item, "PLAINTEXT://")
+		host, port, err := net.SplitHostPort(addr)
+		if err != nil {
+			host, port = strings.Trim(addr, "[]"), defaultPort
+		}
+		n, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || n == 0 || strings.Contains(host, "/") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
+			return nil, usageErrorf("bootstrap server %q: write HOST:PORT, as in %s", item, defaultBootstrap)
+		}
+		seeds = append(seeds, net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	}
+	if len(seeds) == 0 {
+		return nil, usageErrorf("bootstrap server %q: write HOST:PORT, as in %s", list, defaultBootstrap)
+	}
+	return seeds, nil
+}
+
+// connect returns a client of a cluster that has just answered. The caller closes it.
+func (f *clientFlags) connect(ctx context.Context, opts ...kgo.Opt) (*kgo.Client, error) {
+	seeds, err := f.seeds()
+	if err != nil {
+		return nil, err
+	}
+	if seeds, err = liveSeeds(ctx, seeds); err != nil {
+		return nil, err
+	}
+	return newClient(seeds, opts...)
+}
+
+// newClient returns a client that finds a new leader about as fast as the cluster elects one. The
+// library's own pauses, up to 5 s, suit clusters that take longer.
+func newClient(seeds []string, opts ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(seeds...),
+		kgo.ClientID("weir"),
+		kgo.DialTimeout(connectTimeout),
+		kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.RetryBackoffFn(func(failures int) time.Duration {
+			return min(time.Duration(failures+1)*20*time.Millisecond, 500*time.Millisecond)
+		}),
+	}, opts...)...)
+}
+
+// liveSeeds asks all seeds at once, so that a silent one costs no time. It returns the first to
+// answer, and the brokers that it names.
+func liveSeeds(ctx context.Context, seeds []string) ([]string, error) {
+	probeCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	type answer struct {
+		index int
+		addrs []string
+		err   error
+	}
+	answers := make(chan answer, len(seeds))
+	for i, seed := range seeds {
+		go func() {
+			addrs, err := probe(probeCtx, seed)
+			answers <- answer{i, addrs, err}
+		}()
+	}
+	var live []string
+	failures := make([]string, len(seeds))
+	for range seeds {
+		if a := <-answers; a.err != nil {
+			failures[a.index] = fmt.Sprintf("%s (%s)", seeds[a.index], networkCause(a.err))
+		} else if live == nil {
+			live = a.addrs
+			cancel()
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, errInterrupted
+	case live == nil:
+		return nil, fmt.Errorf("cannot reach a broker at %s\nStart a cluster with 'weir dev', or name one with --bootstrap-server",
+			strings.Join(failures, " or "))
+	}
+	return live, nil
+}
+
+// probe returns seed and the brokers that it advertises.
+func probe(ctx context.Context, seed string) ([]string, error) {
+	client, err := newClient([]string{seed}, kgo.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{} // none; nil would be all
+	resp, err := req.RequestWith(ctx, client.SeedBrokers()[0])
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	addrs := []string{seed}
+	for _, b := range resp.Brokers {
+		addrs = append(addrs, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+	}
+	return addrs, nil
+}
+
+// networkCause says in a few words why an address gave no answer.
+func networkCause(err error) string {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return "cannot resolve the name: " + dns.Err
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		return "no answer in time"
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			return errno.Error()
+		}
+		return op.Err.Error()
+	}
+	return "it accepts connections but does not answer as a broker: is that the port for clients?"
+}
+
+// brokerError describes an error code by the broker's own message, where it sent one.
+func brokerError(err error, message string) error {
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		return fmt.Errorf("%s (%s)", strings.TrimSuffix(cmp.Or(message, code.Description), "."), code.Message)
+	}
+	return err
+}
+
+func noSuchTopic(topic string) error {
+	return fmt.Errorf("topic %s does not exist; 'weir topics list' shows those that do", topic)
+}

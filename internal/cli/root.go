@@ -1,0 +1,132 @@
+// Package cli is the weir command: one file for each subcommand, and what they share.
+//
+// Results go to standard output, and progress and errors to standard error. A command returns its
+// error and prints none. Client commands reach a cluster only through Kafka's protocol.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// Main runs the command that args name, and returns its exit status. The first SIGINT or SIGTERM
+// cancels the command's context, and a second ends the process at once.
+func Main(args ...string) int {
+	ctx, stop := handleSignals()
+	defer stop()
+	return execute(ctx, newRootCommand(), args)
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "weir",
+		Short: "A replicated commit log that speaks Kafka's protocol",
+		Example: `  weir dev                                  # three nodes on this machine
+  weir produce logs app.log                 # one record for each line
+  weir consume logs --from-beginning`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("weir {{.Version}}\n")
+	root.AddCommand(
+		newVersionCommand(),
+	)
+	return root
+}
+
+func execute(ctx context.Context, root *cobra.Command, args []string) int {
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
+	root.InitDefaultCompletionCmd()
+	started := false
+	prepare(root, &started)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil || errors.Is(err, errOutputClosed) {
+		return exitOK
+	}
+	stderr := root.ErrOrStderr()
+	fmt.Fprintf(stderr, "%s: %s\n", cmd.CommandPath(), printableLines(err.Error()))
+	if _, wrongCall := errors.AsType[usageError](err); wrongCall || !started {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}
+
+// prepare makes every command under cmd set started when its own work begins: an error before that
+// is cobra's, about the call. It also makes a group of commands refuse an unknown one, where cobra
+// would print help and succeed.
+func prepare(cmd *cobra.Command, started *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return run(cmd, args)
+		}
+	} else if cmd.HasSubCommands() {
+		cmd.Args, cmd.RunE = cobra.ArbitraryArgs, runGroup
+		cmd.SuggestionsMinimumDistance = 2
+	}
+	for _, sub := range cmd.Commands() {
+		prepare(sub, started)
+	}
+}
+
+func runGroup(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return usageErrorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return usageErrorf("unknown command %q", args[0])
+}
+
+// usageError is a wrong call, as opposed to a failure.
+type usageError struct{ error }
+
+func usageErrorf(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+func handleSignals() (ctx context.Context, stop func()) {
+	// With this, a write to a closed pipe returns an error instead of ending the process. Ignoring
+	// the signal would do the same, but children would inherit that.
+	pipe := make(chan os.Signal, 1)
+	signal.Notify(pipe, syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for range signals {
+			if ctx.Err() != nil {
+				fmt.Fprintln(os.Stderr, "weir: second signal; exiting at once")
+				os.Exit(exitFailure)
+			}
+			cancel()
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(pipe)
+		signal.Stop(signals)
+		close(signals)
+		<-done
+		cancel()
+	}
+}

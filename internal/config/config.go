@@ -1,0 +1,207 @@
+// Package config turns a Kafka server.properties file and --set flags into the settings of a node,
+// and checks topic names and topic settings.
+//
+// It opens no socket and resolves no name. What it returns has been checked, and has its defaults
+// filled in except where a field says that zero means automatic.
+package config
+
+import (
+	"log/slog"
+	"math"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// DefaultLogDir is where a node keeps its data when log.dirs is not set.
+const DefaultLogDir = "./weir-data"
+
+// Listener is one address that clients connect to.
+type Listener struct {
+	Name string // in upper case
+	Bind string // for net.Listen
+	Host string // advertised; never empty or a wildcard
+	Port int32  // advertised
+}
+
+// Addr returns the advertised address as host:port.
+func (l Listener) Addr() string {
+	return net.JoinHostPort(l.Host, strconv.Itoa(int(l.Port)))
+}
+
+// Node holds the settings of one node.
+type Node struct {
+	ID                 int32
+	Broker, Controller bool
+	Rack               string
+
+	Listeners []Listener // for clients; empty on a node that is only a controller
+	PeerBind  string     // for net.Listen
+	PeerAddr  string     // advertised to other nodes
+
+	// Exactly one of these is non-empty. A lone node is its own only voter.
+	Voters    map[int32]string // node id to peer address
+	Bootstrap []string         // peer addresses of a cluster to join
+
+	LogDir, MetadataDir string
+
+	AutoCreateTopics, DeleteTopics bool
+	NumPartitions                  int32
+	ReplicationFactor              int16 // 0 is automatic
+	MinISR                         int   // 0 is automatic
+	UncleanElection                bool
+
+	HeartbeatInterval  time.Duration // at most half of SessionTimeout
+	SessionTimeout     time.Duration
+	ReplicaLagTime     time.Duration
+	ConnectionsMaxIdle time.Duration // positive; a century where the file says never
+	ProducerExpiry     time.Duration
+	ReplicaLagMessages int64 // 0 is off
+	ReplicaFetchers    int
+
+	MaxRequestBytes     int
+	FetchMaxBytes       int
+	ScrubBytesPerSecond int64 // 0 is the engine's default, -1 is off
+	LogLevel            slog.Level
+
+	Topic Topic // for topics that do not override them
+}
+
+// Notice is something to tell the operator about settings that do not stop the start.
+type Notice struct {
+	Level slog.Level
+	Text  string
+}
+
+// Load reads file, unless it is empty, and then each key=value of sets; the last value of a key wins.
+// The error lists every bad setting, one to a line. Notices come with an error too, as a misspelt
+// key is often its cause.
+func Load(file string, sets []string) (Node, []Notice, error) {
+	var entries []entry
+	if file != "" {
+		var err error
+		if entries, err = readProperties(file); err != nil {
+			return Node{}, nil, err
+		}
+	}
+	for _, set := range sets {
+		e, err := parseSet(set)
+		if err != nil {
+			return Node{}, nil, err
+		}
+		entries = append(entries, e)
+	}
+
+	r := newReader(entries)
+	n := r.node()
+	r.reportUnread()
+	if file != "" && !r.recognisesFile() {
+		r.failf("%s holds no Kafka or Weir setting: give --config a server.properties file of key=value lines", file)
+	}
+	if err := r.err(); err != nil {
+		return Node{}, r.notices, err
+	}
+	return n, r.notices, nil
+}
+
+func (r *reader) node() Node {
+	n := Node{
+		Rack:                r.text("broker.rack", ""),
+		AutoCreateTopics:    r.boolean("auto.create.topics.enable", true),
+		DeleteTopics:        r.boolean("delete.topic.enable", true),
+		NumPartitions:       int32(r.integer("num.partitions", 1, 1, math.MaxInt32)),
+		ReplicationFactor:   int16(r.integer("default.replication.factor", 0, 1, math.MaxInt16)),
+		ReplicaLagTime:      r.millis("replica.lag.time.max.ms", 10*time.Second),
+		ProducerExpiry:      r.millis("producer.id.expiration.ms", 24*time.Hour),
+		ReplicaLagMessages:  r.integer("replica.lag.max.messages", 0, 0, math.MaxInt64),
+		ReplicaFetchers:     int(r.integer("num.replica.fetchers", 1, 1, 64)),
+		MaxRequestBytes:     int(r.integer("socket.request.max.bytes", 100<<20, 1024, math.MaxInt32)),
+		FetchMaxBytes:       int(r.integer("fetch.max.bytes", 55<<20, 1024, math.MaxInt32)),
+		ScrubBytesPerSecond: r.integer("log.scrub.bytes.per.second", 0, -1, math.MaxInt64),
+		LogLevel:            r.logLevel(),
+		Topic:               r.topicDefaults(),
+	}
+	n.MinISR, n.UncleanElection = n.Topic.MinISR, n.Topic.UncleanElection
+	n.HeartbeatInterval, n.SessionTimeout = r.lease()
+	n.LogDir, n.MetadataDir = r.folders()
+	n.ConnectionsMaxIdle = forever
+	if ms := r.integer("connections.max.idle.ms", 600_000, -1, math.MaxInt64); ms > 0 {
+		n.ConnectionsMaxIdle = millis(ms)
+	}
+	r.refuseAccessControl()
+	r.cluster(&n)
+	return n
+}
+
+// lease returns how often a broker renews its lease, and how long that lasts. Where only one of the
+// two is set, the other's default gives way.
+func (r *reader) lease() (heartbeat, session time.Duration) {
+	const heartbeatKey, sessionKey = "broker.heartbeat.interval.ms", "broker.session.timeout.ms"
+	heartbeat = r.millis(heartbeatKey, 100*time.Millisecond)
+	session = r.millis(sessionKey, max(1500*time.Millisecond, 3*min(heartbeat, forever/3)))
+	if !r.has(heartbeatKey) {
+		heartbeat = min(heartbeat, session/3)
+	}
+	if heartbeat > session/2 {
+		r.reject(heartbeatKey, "must be at most half of %s (%d), or one late heartbeat fences the broker",
+			sessionKey, session.Milliseconds())
+	}
+	return heartbeat, session
+}
+
+func (r *reader) folders() (logDir, metadataDir string) {
+	key := "log.dir"
+	if r.has("log.dirs") {
+		r.skip(key)
+		key = "log.dirs"
+	}
+	logDir = DefaultLogDir
+	switch dirs := r.list(key); {
+	case len(dirs) > 1:
+		r.reject(key, "Weir keeps its data in one folder: name one, and join several disks with RAID or LVM")
+	case len(dirs) == 1:
+		logDir = r.folder(key, dirs[0])
+	case r.has(key):
+		r.reject(key, "must name a folder")
+	}
+	metadataDir = logDir
+	if dir := r.text("metadata.log.dir", ""); dir != "" {
+		metadataDir = r.folder("metadata.log.dir", dir)
+	}
+	return logDir, metadataDir
+}
+
+func (r *reader) folder(key, path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		r.reject(key, "~ is not expanded here: write the whole path")
+	}
+	return path
+}
+
+func (r *reader) logLevel() slog.Level {
+	switch strings.ToLower(r.text("log.level", "info")) {
+	case "debug", "trace":
+		return slog.LevelDebug
+	case "info":
+	case "warn", "warning":
+		return slog.LevelWarn
+	case "error":
+		return slog.LevelError
+	default:
+		r.reject("log.level", "must be debug, info, warn or error")
+	}
+	return slog.LevelInfo
+}
+
+// refuseAccessControl stops a node that would allow what its file forbids.
+func (r *reader) refuseAccessControl() {
+	if r.text("authorizer.class.name", "") != "" {
+		r.reject("authorizer.class.name", "Weir has no access control yet, and would let every client do everything: remove the setting to accept that")
+	}
+	for _, key := range []string{"create.topic.policy.class.name", "alter.config.policy.class.name"} {
+		if r.text(key, "") != "" {
+			r.reject(key, "Weir cannot run a Java policy, and would allow what it forbids: remove the setting to accept that")
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package config
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/magiconair/properties"
+)
+
+// maxFileBytes bounds a settings file. Kafka's stock file, with all its comments, has 6 KiB.
+const maxFileBytes = 1 << 20
+
+// entry is one key and value, and where they came from.
+type entry struct {
+	key, value string
+	file       string // empty for a --set flag
+	line       int
+	commented  bool // the value seems to end in a comment, which the format does not have
+}
+
+func (e entry) place() string {
+	if e.file == "" {
+		return "--set"
+	}
+	return fmt.Sprintf("%s:%d", e.file, e.line)
+}
+
+func parseSet(set string) (entry, error) {
+	key, value, ok := strings.Cut(set, "=")
+	if key = strings.TrimSpace(key); !ok || key == "" {
+		return entry{}, fmt.Errorf("--set %q: write key=value, as in --set num.partitions=3", set)
+	}
+	return entry{key: key, value: strings.TrimSpace(value)}, nil
+}
+
+func readProperties(file string) ([]entry, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the settings: %w", err)
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err = errors.Join(err, f.Close()); err != nil {
+		return nil, fmt.Errorf("cannot read the settings: %w", err)
+	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over 1 MiB, too large for a settings file", file)
+	}
+	return parseProperties(file, data)
+}
+
+var (
+	lineEnd       = regexp.MustCompile("\r*\n|\r")
+	inlineComment = regexp.MustCompile(`\s#`)
+)
+
+// parseProperties splits data into logical lines itself, because the library reports no positions,
+// and leaves separators and escapes to the library.
+func parseProperties(file string, data []byte) ([]entry, error) {
+	text := decodeUTF16(data)
+	if strings.ContainsRune(text, 0) {
+		return nil, fmt.Errorf("%s is not a text file: save it as UTF-8", file)
+	}
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	lines := lineEnd.Split(text, -1)
+
+	var entries []entry
+	for i := 0; i < len(lines); i++ {
+		e := entry{file: file, line: i + 1}
+		line := cleanLine(lines[i])
+		if line == "" || line[0] == '#' || line[0] == '!' {
+			continue
+		}
+		for continues(line) {
+			line = line[:len(line)-1]
+			if i++; i < len(lines) {
+				line += cleanLine(lines[i])
+			}
+		}
+		parsed, err := loader.LoadBytes([]byte(line))
+		if err != nil {
+			// The line may hold a password, so it is not quoted.
+			return nil, fmt.Errorf(`%s: cannot read this line: write key=value, and \\ for a backslash`, e.place())
+		}
+		for key, value := range parsed.Map() {
+			e.key, e.value = strings.TrimSpace(key), strings.TrimSpace(value)
+			e.commented = inlineComment.MatchString(line)
+			entries = append(entries, e)
+		}
+	}
+	return entries, nil
+}
+
+// continues reports whether line ends in a backslash that is not itself escaped.
+func continues(line string) bool {
+	return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
+}
+
+// cleanLine trims what editors leave unseen around a line: spaces of any script, byte-order marks
+// (also in the middle of files joined with cat) and DOS's end-of-file mark. A line that is not UTF-8
+// is Latin-1, as it is to Kafka.
+func cleanLine(line string) string {
+	if !utf8.ValidString(line) {
+		line = strings.TrimPrefix(line, "\ufeff")
+		runes := make([]rune, len(line))
+		for i := range len(line) {
+			runes[i] = rune(line[i])
+		}
+		line = string(runes)
+	}
+	return strings.TrimFunc(line, func(c rune) bool {
+		return unicode.IsSpace(c) || c == '\ufeff' || c == '\u200b' || c == 0x1a
+	})
+}
+
+// decodeUTF16 converts UTF-16, known by its byte-order mark or by the zero byte of a first ASCII
+// character, and returns anything else as it is.
+func decodeUTF16(data []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case len(data) < 2:
+		return string(data)
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
+		order = binary.BigEndian
+	default:
+		return string(data)
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
+}

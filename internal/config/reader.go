@@ -1,0 +1,138 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"strings"
+	"time"
+)
+
+// reader hands out typed values. A bad value is recorded and its default returned, so that one pass
+// finds every mistake. The keys that Weir honours are those that it is asked for.
+type reader struct {
+	entries map[string]entry
+	order   []string        // keys, by first appearance
+	inFile  []string        // keys that the file sets, even if a flag overrides them
+	asked   map[string]bool // whether set or not
+	bad     map[string]bool // only a key's first error is kept
+	errs    []error
+	notices []Notice
+}
+
+func newReader(entries []entry) *reader {
+	r := &reader{entries: map[string]entry{}, asked: map[string]bool{}, bad: map[string]bool{}}
+	for _, e := range entries {
+		earlier, repeated := r.entries[e.key]
+		switch {
+		case !repeated:
+			r.order = append(r.order, e.key)
+		case e.file != "" && earlier.value != e.value:
+			r.notef(slog.LevelWarn, "%s: %s is also set on line %d; the later value is used", e.place(), show(e.key), earlier.line)
+		}
+		if e.file != "" {
+			r.inFile = append(r.inFile, e.key)
+		}
+		r.entries[e.key] = e
+	}
+	return r
+}
+
+func (r *reader) err() error { return errors.Join(r.errs...) }
+
+func (r *reader) failf(format string, args ...any) {
+	r.errs = append(r.errs, fmt.Errorf(format, args...))
+}
+
+// reject records that the value of key, or its absence, stops the start.
+func (r *reader) reject(key, format string, args ...any) {
+	if r.bad[key] {
+		return
+	}
+	r.bad[key] = true
+	reason := fmt.Sprintf(format, args...)
+	if e, ok := r.entries[key]; ok {
+		r.failf("%s: %s=%s: %s", e.place(), key, show(e.value), reason)
+	} else {
+		r.failf("%s is not set: %s", key, reason)
+	}
+}
+
+func (r *reader) notef(level slog.Level, format string, args ...any) {
+	r.notices = append(r.notices, Notice{level, fmt.Sprintf(format, args...)})
+}
+
+// skip marks key as understood, although another setting takes its place.
+func (r *reader) skip(key string) { r.asked[key] = true }
+
+func (r *reader) has(key string) bool {
+	r.asked[key] = true
+	_, ok := r.entries[key]
+	return ok
+}
+
+// lookup returns the value of key. It refuses the shell habits that the format would take as part
+// of the value.
+func (r *reader) lookup(key string) (string, bool) {
+	if !r.has(key) {
+		return "", false
+	}
+	switch e := r.entries[key]; {
+	case e.commented:
+		r.reject(key, `a comment needs a line of its own (write \# for a # in a value)`)
+	case strings.Contains(e.value, "${"):
+		r.reject(key, "${...} is not expanded: write the value itself, or pass it with --set")
+	case strings.IndexAny(e.value, `"'“‘`) == 0:
+		r.reject(key, "write the value without quotes")
+	default:
+		return e.value, true
+	}
+	return "", false
+}
+
+func (r *reader) text(key, fallback string) string {
+	if value, ok := r.lookup(key); ok {
+		return value
+	}
+	return fallback
+}
+
+func (r *reader) list(key string) []string { return splitList(r.text(key, "")) }
+
+// checked returns the value of key, if it is set and passes c.
+func (r *reader) checked(key string, c check) (string, bool) {
+	value, ok := r.lookup(key)
+	if !ok {
+		return "", false
+	}
+	if err := c(value); err != nil {
+		r.reject(key, "%v", err)
+		return "", false
+	}
+	return value, true
+}
+
+func (r *reader) integer(key string, fallback, lo, hi int64) int64 {
+	value, ok := r.lookup(key)
+	if !ok {
+		return fallback
+	}
+	n, err := parseInteger(value, lo, hi)
+	if err != nil {
+		r.reject(key, "%v", err)
+		return fallback
+	}
+	return n
+}
+
+func (r *reader) millis(key string, fallback time.Duration) time.Duration {
+	return millis(r.integer(key, fallback.Milliseconds(), 1, math.MaxInt64))
+}
+
+func (r *reader) boolean(key string, fallback bool) bool {
+	if value, ok := r.checked(key, isBoolean); ok {
+		return strings.EqualFold(value, "true")
+	}
+	return fallback
+}

@@ -1,0 +1,217 @@
+// Package localcluster runs a cluster of real `weir serve` processes on this machine, for
+// `weir dev`, the benchmark and the tests.
+//
+// Node N keeps its settings, log and data under node-N in the cluster's folder. Each node is in a
+// process group of its own, so Ctrl-C reaches only the parent, which decides how they stop. On
+// Linux the nodes also die with the parent.
+package localcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/weirlog/weir/internal/config"
+)
+
+// MaxNodes bounds the size of a cluster.
+const MaxNodes = 32
+
+// Options describe a cluster. Only Dir is required.
+type Options struct {
+	// Binary is the weir executable; by default, the running one.
+	Binary string
+	// Dir holds a folder for each node. Data that is already there is used.
+	Dir string
+	// Nodes is the number of nodes, 3 by default. Ids start at 1. The first three are voters, or the
+	// first five where there are that many, and the rest are only brokers.
+	Nodes int
+	// Port is the client port of node 1. The other nodes follow it, and each node's peer port is
+	// PeerPortOffset above its client port. With 0, free ports are chosen.
+	Port int
+	// Settings go into every node's file.
+	Settings map[string]string
+	// Configure has the last word on a node's file. The fields of Node follow what it changes.
+	Configure func(id int32, settings map[string]string)
+	// Wrap may change a node's command line, each time that it starts.
+	Wrap func(id int32, argv []string) []string
+	// Env is added to the environment of every node, as KEY=value.
+	Env []string
+}
+
+// Cluster is a set of nodes, running or not. Its methods and theirs are safe for concurrent use.
+type Cluster struct {
+	nodes []*Node
+	ports *portSet
+}
+
+// Start starts a cluster, and returns once every broker knows all of them. The context bounds only
+// that wait. After an error no process is left.
+func Start(ctx context.Context, opts Options) (*Cluster, error) {
+	c, err := New(opts)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range c.nodes {
+		if err = n.Start(); err != nil {
+			break
+		}
+	}
+	if err == nil {
+		err = c.WaitReady(ctx)
+	}
+	if err != nil {
+		for _, n := range c.nodes {
+			n.Kill()
+		}
+		c.ports.release()
+		return nil, err
+	}
+	return c, nil
+}
+
+// New writes the nodes' files and starts nothing. Call Stop when done, to give the ports back.
+func New(opts Options) (*Cluster, error) {
+	if opts.Nodes == 0 {
+		opts.Nodes = 3
+	}
+	if opts.Nodes < 1 || opts.Nodes > MaxNodes {
+		return nil, fmt.Errorf("a local cluster has 1 to %d nodes, not %d", MaxNodes, opts.Nodes)
+	}
+	if opts.Dir == "" {
+		return nil, errors.New("a local cluster needs a folder")
+	}
+	var err error
+	if opts.Dir, err = filepath.Abs(opts.Dir); err != nil {
+		return nil, err
+	}
+	if opts.Binary == "" {
+		if opts.Binary, err = os.Executable(); err != nil {
+			return nil, fmt.Errorf("cannot find the weir executable: %w", err)
+		}
+	}
+
+	c := &Cluster{}
+	if c.ports, err = reservePorts(opts.Nodes, opts.Port); err != nil {
+		return nil, err
+	}
+	for i := range opts.Nodes {
+		n, err := c.newNode(opts, i)
+		if err != nil {
+			c.ports.release()
+			return nil, err
+		}
+		c.nodes = append(c.nodes, n)
+	}
+	return c, nil
+}
+
+func voterCount(nodes int) int {
+	if nodes >= 5 {
+		return 5
+	}
+	return min(nodes, 3)
+}
+
+// NodeDir returns the folder of node id, in the cluster kept in dir.
+func NodeDir(dir string, id int32) string {
+	return filepath.Join(dir, fmt.Sprintf("node-%d", id))
+}
+
+func (c *Cluster) newNode(opts Options, i int) (*Node, error) {
+	id := int32(i + 1)
+	home := NodeDir(opts.Dir, id)
+	voters := make([]string, voterCount(opts.Nodes))
+	for v := range voters {
+		voters[v] = fmt.Sprintf("%d@%s", v+1, loopback(c.ports.peer[v]))
+	}
+	settings := map[string]string{
+		"node.id":                   strconv.Itoa(i + 1),
+		"process.roles":             "broker",
+		"listeners":                 "PLAINTEXT://" + loopback(c.ports.client[i]) + ",CONTROLLER://" + loopback(c.ports.peer[i]),
+		"controller.listener.names": "CONTROLLER",
+		"controller.quorum.voters":  strings.Join(voters, ","),
+		"log.dirs":                  filepath.Join(home, "data"),
+	}
+	if i < len(voters) {
+		settings["process.roles"] = "broker,controller"
+	}
+	maps.Copy(settings, opts.Settings)
+	if opts.Configure != nil {
+		opts.Configure(id, settings)
+	}
+
+	n := &Node{
+		ID:         id,
+		ConfigFile: filepath.Join(home, "server.properties"),
+		LogFile:    filepath.Join(home, "weir.log"),
+		binary:     opts.Binary,
+		wrap:       opts.Wrap,
+		env:        opts.Env,
+	}
+	if err := os.MkdirAll(home, 0o750); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(n.ConfigFile, formatProperties(settings), 0o600); err != nil {
+		return nil, err
+	}
+	cfg, _, err := config.Load(n.ConfigFile, nil)
+	if err != nil {
+		return nil, err
+	}
+	n.PeerAddr, n.Dir = cfg.PeerAddr, cfg.LogDir
+	if cfg.Broker {
+		n.Addr = cfg.Listeners[0].Addr()
+	}
+	return n, nil
+}
+
+func formatProperties(settings map[string]string) []byte {
+	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "#", `\#`)
+	var file []byte
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		file = fmt.Appendf(file, "%s=%s\n", escape.Replace(key), escape.Replace(settings[key]))
+	}
+	return file
+}
+
+// Nodes returns every node, by ascending id.
+func (c *Cluster) Nodes() []*Node { return slices.Clone(c.nodes) }
+
+// Node returns the node with that id, or nil if there is none.
+func (c *Cluster) Node(id int32) *Node {
+	if id < 1 || int(id) > len(c.nodes) {
+		return nil
+	}
+	return c.nodes[id-1]
+}
+
+// Addrs returns the client address of every broker, running or not.
+func (c *Cluster) Addrs() []string {
+	var addrs []string
+	for _, n := range c.nodes {
+		if n.Addr != "" {
+			addrs = append(addrs, n.Addr)
+		}
+	}
+	return addrs
+}
+
+// Stop stops all nodes at once, as Node.Stop does, and waits for them. It leaves their files.
+func (c *Cluster) Stop() error {
+	errs := make([]error, len(c.nodes))
+	var wg sync.WaitGroup
+	for i, n := range c.nodes {
+		wg.Go(func() { errs[i] = n.Stop() })
+	}
+	wg.Wait()
+	c.ports.release()
+	return errors.Join(errs...)
+}

@@ -30,9 +30,9 @@ var (
 const (
 	// HeaderSize is the number of bytes before a batch's first record.
 	HeaderSize = 61
-	// StampSize is the number of leading bytes that hold the base offset, the
-	// length and the leader epoch. The CRC covers none of them.
-	StampSize = 16
+	// CRCStart is where the bytes that the CRC covers begin. The base offset,
+	// the length and the leader epoch lie before it.
+	CRCStart = atAttributes
 )
 
 // Positions of the header's fields, which are big-endian.
@@ -83,6 +83,9 @@ func (b Batch) Size() int64 { return atLeaderEpoch + int64(int32(be.Uint32(b[atL
 
 // LeaderEpoch is the epoch of the leader that appended the batch.
 func (b Batch) LeaderEpoch() int32 { return int32(be.Uint32(b[atLeaderEpoch:])) }
+
+// CRC is the CRC-32C that the header states.
+func (b Batch) CRC() uint32 { return be.Uint32(b[atCRC:]) }
 
 // Codec says how the records are compressed.
 func (b Batch) Codec() Codec { return Codec(b.attributes() & attrCodec) }
@@ -139,7 +142,7 @@ func (b Batch) putCRC() { be.PutUint32(b[atCRC:], crc32.Checksum(b[atAttributes:
 
 // CheckCRC verifies the checksum, which covers everything from the attributes on.
 func (b Batch) CheckCRC() error {
-	if got, want := crc32.Checksum(b[atAttributes:], castagnoli), be.Uint32(b[atCRC:]); got != want {
+	if got, want := crc32.Checksum(b[atAttributes:], castagnoli), b.CRC(); got != want {
 		return fmt.Errorf("%w: the CRC is %08x, but the header says %08x", ErrCorrupt, got, want)
 	}
 	return nil

@@ -1,0 +1,143 @@
+package segment
+
+import (
+	"errors"
+)
+
+// Both steps grow with what has been written, so that a quiet log takes little
+// disk and page cache, and a busy one makes few system calls.
+const (
+	minAllocate = 64 << 10
+	maxAllocate = 8 << 20
+	minPopulate = 16 << 10
+	maxPopulate = 1 << 20
+)
+
+// framingBytes is a batch's base offset and length.
+const framingBytes = 12
+
+// Ready is the position up to which a mapped write needs no system call.
+func (f *File) Ready() int64 { return f.populated.Load() }
+
+// Prepare allocates and faults in the mapping for n bytes at pos, and some more.
+// This is where the kernel throttles a writer, so call it outside of locks.
+func (f *File) Prepare(pos, n int64) error {
+	end := pos + n
+	if end <= f.populated.Load() || end > f.mapBytes || f.noAllocate.Load() {
+		return nil
+	}
+	f.growMu.Lock()
+	defer f.growMu.Unlock()
+	written := max(0, pos-f.firstWrite.Load())
+	if end > f.size.Load() {
+		err := f.allocate(min(end+min(max(written, minAllocate), maxAllocate), f.mapBytes))
+		if err != nil {
+			err = f.allocate(end)
+		}
+		if errors.Is(err, errors.ErrUnsupported) {
+			f.noAllocate.Store(true)
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	from := max(pos, f.populated.Load())
+	if from < end {
+		to := min(end+min(max(written/4, minPopulate), maxPopulate), f.size.Load(), f.mapBytes)
+		f.mapping.Populate(from, to-from)
+		f.populated.Store(to)
+	}
+	return nil
+}
+
+func (f *File) allocate(end int64) error {
+	size := f.size.Load()
+	if err := f.admitUpTo(end); err != nil {
+		return err
+	}
+	if err := f.file.Allocate(size, end-size); err != nil {
+		return err
+	}
+	f.size.Store(end)
+	return nil
+}
+
+func (f *File) admitUpTo(end int64) error {
+	if more := end - f.size.Load(); more > 0 && f.admit != nil {
+		return f.admit(more)
+	}
+	return nil
+}
+
+// Write puts whole batches at pos, which is the end of the data: through the
+// mapping if mapped is set and that is possible, and otherwise with pwrite.
+// After an error that means a full disk, nothing of them is left in the file.
+func (f *File) Write(batches []byte, pos int64, mapped bool) error {
+	end := pos + int64(len(batches))
+	if mapped {
+		if err := f.Prepare(pos, int64(len(batches))); err != nil {
+			return err
+		}
+	}
+	// After a fault, pwrite either succeeds or names the cause.
+	if !mapped || end > f.populated.Load() || f.store(batches, pos) != nil {
+		if err := f.pwrite(batches, pos); err != nil {
+			return err
+		}
+	}
+	if pos < f.firstWrite.Load() {
+		f.firstWrite.Store(pos)
+	}
+	f.lastWrite.Store(end)
+	return nil
+}
+
+// store writes the framing last. The CRC does not cover the leader epoch, so a
+// copy that was killed halfway could otherwise leave a valid batch with a wrong one.
+func (f *File) store(batches []byte, pos int64) error {
+	if err := f.mapping.Store(batches[framingBytes:], pos+framingBytes); err != nil {
+		return err
+	}
+	return f.mapping.Store(batches[:framingBytes], pos)
+}
+
+func (f *File) pwrite(batches []byte, pos int64) error {
+	f.growMu.Lock()
+	defer f.growMu.Unlock()
+	end := pos + int64(len(batches))
+	if err := f.admitUpTo(end); err != nil {
+		return err
+	}
+	if _, err := f.file.WriteAt(batches, pos); err != nil {
+		// Whole batches may have got through, and recovery must not find them.
+		if undoErr := f.truncate(pos); undoErr != nil {
+			return undoErr
+		}
+		return &PartialWriteError{err}
+	}
+	f.size.Store(max(end, f.size.Load()))
+	return nil
+}
+
+// PartialWriteError says that a write failed and was cut off the file again.
+// Sync the file before writing anything else in its place.
+type PartialWriteError struct{ Err error }
+
+func (e *PartialWriteError) Error() string { return e.Err.Error() }
+func (e *PartialWriteError) Unwrap() error { return e.Err }
+
+// Trim drops whatever lies past size. No Range may ever have covered it.
+func (f *File) Trim(size int64) error {
+	f.growMu.Lock()
+	defer f.growMu.Unlock()
+	if f.size.Load() <= size {
+		return nil
+	}
+	return f.truncate(size)
+}
+
+func (f *File) truncate(size int64) error {
+	f.populated.Store(0)
+	f.size.Store(size)
+	return f.file.Truncate(size)
+}

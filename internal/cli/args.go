@@ -53,3 +53,10 @@ func keyValues(flag string, items []string) (map[string]string, error) {
 	}
 	return settings, nil
 }
+
+// offerChoices makes the shell complete a flag's value from choices.
+func offerChoices(cmd *cobra.Command, flag string, choices ...string) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)); err != nil {
+		panic(err) // the flag is not defined, which every run of the program would show
+	}
+}

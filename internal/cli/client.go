@@ -25,6 +25,10 @@ const (
 
 	// connectTimeout bounds the search for a first broker that answers.
 	connectTimeout = 3 * time.Second
+	// restartGrace is how long an address that refuses is tried again, as its node may be starting.
+	restartGrace = 1500 * time.Millisecond
+	// retryPause separates the attempts of a command that waits for the cluster.
+	retryPause = 50 * time.Millisecond
 	// requestTimeout bounds one question to the cluster, with its retries.
 	requestTimeout = 15 * time.Second
 )
@@ -109,6 +113,9 @@ func liveSeeds(ctx context.Context, seeds []string) ([]string, error) {
 	for i, seed := range seeds {
 		go func() {
 			addrs, err := probe(probeCtx, seed)
+			for end := time.Now().Add(restartGrace); errors.Is(err, syscall.ECONNREFUSED) && time.Now().Before(end) && pause(probeCtx, retryPause); {
+				addrs, err = probe(probeCtx, seed)
+			}
 			answers <- answer{i, addrs, err}
 		}()
 	}
@@ -150,6 +157,30 @@ func probe(ctx context.Context, seed string) ([]string, error) {
 		addrs = append(addrs, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
 	}
 	return addrs, nil
+}
+
+// pause waits for d, and reports whether ctx is still live.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// requestError explains why a request under ctx got no response.
+func requestError(ctx context.Context, err error) error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return errInterrupted
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && op.Addr != nil {
+		return fmt.Errorf("cannot reach the broker at %s (%s); if it is running, check its advertised.listeners", op.Addr, networkCause(err))
+	}
+	if ctx.Err() != nil {
+		return errors.New("the cluster did not answer in time")
+	}
+	return fmt.Errorf("the cluster did not answer: %w", err)
 }
 
 // networkCause says in a few words why an address gave no answer.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -13,6 +15,10 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weirlog/weir/internal/config"
 )
 
 // errOutputClosed means that the reader of standard output has gone, as head does. That is no failure.
@@ -28,6 +34,12 @@ func outputError(err error) error {
 	default:
 		return fmt.Errorf("cannot write the output: %w", err)
 	}
+}
+
+// isTerminal reports whether file is a terminal.
+func isTerminal(file *os.File) bool {
+	_, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
+	return err == nil
 }
 
 // table is aligned columns under upper-case headings.
@@ -54,6 +66,21 @@ func (t *table) print(w io.Writer) error {
 	return outputError(err)
 }
 
+func printText(w io.Writer, text string) error {
+	_, err := io.WriteString(w, text)
+	return outputError(err)
+}
+
+func printNotices(w io.Writer, notices []config.Notice) {
+	for _, notice := range notices {
+		label := "note"
+		if notice.Level >= slog.LevelWarn {
+			label = "warning"
+		}
+		fmt.Fprintf(w, "%s: %s\n", label, printable(notice.Text))
+	}
+}
+
 // printJSON writes result as one indented JSON document.
 func printJSON[T any](w io.Writer, result T) error {
 	encoder := json.NewEncoder(w)
@@ -64,11 +91,14 @@ func printJSON[T any](w io.Writer, result T) error {
 
 // printable escapes whatever in s a terminal would act on, so that a name from a user or a server
 // stays text, on one line.
-func printable(s string) string {
+func printable(s string) string { return printableBut(s, "") }
+
+// printableBut is printable, but leaves the control characters in keep as they are.
+func printableBut(s, keep string) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		c, size := utf8.DecodeRuneInString(s)
-		if unicode.IsGraphic(c) && (c != utf8.RuneError || size > 1) {
+		if unicode.IsGraphic(c) && (c != utf8.RuneError || size > 1) || strings.ContainsRune(keep, c) {
 			b.WriteString(s[:size])
 		} else {
 			b.WriteString(strings.Trim(strconv.Quote(s[:size]), `"`))
@@ -76,15 +106,6 @@ func printable(s string) string {
 		s = s[size:]
 	}
 	return b.String()
-}
-
-// printableLines is printable for a message of several lines.
-func printableLines(s string) string {
-	lines := strings.Split(s, "\n")
-	for i, line := range lines {
-		lines[i] = printable(line)
-	}
-	return strings.Join(lines, "\n")
 }
 
 // counted returns "1 record" or "2 records".

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -43,6 +44,10 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("weir {{.Version}}\n")
 	root.AddCommand(
+		newDevCommand(),
+		newProduceCommand(),
+		newConsumeCommand(),
+		newTopicsCommand(),
 		newVersionCommand(),
 	)
 	return root
@@ -59,7 +64,7 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 		return exitOK
 	}
 	stderr := root.ErrOrStderr()
-	fmt.Fprintf(stderr, "%s: %s\n", cmd.CommandPath(), printableLines(err.Error()))
+	fmt.Fprintf(stderr, "%s: %s\n", cmd.CommandPath(), printableBut(err.Error(), "\n"))
 	if _, wrongCall := errors.AsType[usageError](err); wrongCall || !started {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
@@ -102,6 +107,10 @@ func usageErrorf(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
+// signalEcho is how soon a second signal still counts as the first: timeout and make pass on a
+// signal that the whole process group has had already.
+const signalEcho = 100 * time.Millisecond
+
 func handleSignals() (ctx context.Context, stop func()) {
 	// With this, a write to a closed pipe returns an error instead of ending the process. Ignoring
 	// the signal would do the same, but children would inherit that.
@@ -114,12 +123,14 @@ func handleSignals() (ctx context.Context, stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		<-signals
+		cancel()
+		first := time.Now()
 		for range signals {
-			if ctx.Err() != nil {
+			if time.Since(first) > signalEcho {
 				fmt.Fprintln(os.Stderr, "weir: second signal; exiting at once")
 				os.Exit(exitFailure)
 			}
-			cancel()
 		}
 	}()
 	return ctx, func() {

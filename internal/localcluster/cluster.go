@@ -120,14 +120,23 @@ func voterCount(nodes int) int {
 	return min(nodes, 3)
 }
 
-// NodeDir returns the folder of node id, in the cluster kept in dir.
-func NodeDir(dir string, id int32) string {
+func nodeDir(dir string, id int32) string {
 	return filepath.Join(dir, fmt.Sprintf("node-%d", id))
+}
+
+// Size returns the number of nodes of the cluster that dir holds, or 0 if it holds none.
+func Size(dir string) int {
+	for id := int32(MaxNodes); id > 0; id-- {
+		if _, err := os.Stat(nodeDir(dir, id)); err == nil {
+			return int(id)
+		}
+	}
+	return 0
 }
 
 func (c *Cluster) newNode(opts Options, i int) (*Node, error) {
 	id := int32(i + 1)
-	home := NodeDir(opts.Dir, id)
+	home := nodeDir(opts.Dir, id)
 	voters := make([]string, voterCount(opts.Nodes))
 	for v := range voters {
 		voters[v] = fmt.Sprintf("%d@%s", v+1, loopback(c.ports.peer[v]))

@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// watermarkTimeout bounds the wait for one leader's offsets.
+	watermarkTimeout = 2 * time.Second
+	// stallNotice is how long a command waits on the cluster before it looks for a cause.
+	stallNotice = 3 * time.Second
+
+	// The timestamps by which ListOffsets asks for the two ends of a log.
+	earliestOffset = -2
+	latestOffset   = -1
+)
+
+// topicState is a topic as Metadata shows it.
+type topicState struct {
+	Name              string           `json:"topic"`
+	ReplicationFactor int              `json:"replication_factor"`
+	Partitions        []partitionState `json:"partitions"`
+
+	id  [16]byte
+	err error
+}
+
+type partitionState struct {
+	Partition   int32   `json:"partition"`
+	Leader      int32   `json:"leader"` // -1 for none
+	LeaderEpoch int32   `json:"leader_epoch"`
+	Replicas    []int32 `json:"replicas"`
+	ISR         []int32 `json:"isr"`
+	OutOfSync   []int32 `json:"out_of_sync"`
+
+	// Nil until the leader has told them.
+	LowWatermark  *int64 `json:"low_watermark"`
+	HighWatermark *int64 `json:"high_watermark"`
+}
+
+func (t topicState) missing() bool { return errors.Is(t.err, kerr.UnknownTopicOrPartition) }
+
+// problem explains why the topic cannot be used, or is nil.
+func (t topicState) problem() error {
+	switch {
+	case t.missing():
+		return noSuchTopic(t.Name)
+	case t.err != nil:
+		return fmt.Errorf("topic %s: %w", t.Name, brokerError(t.err, ""))
+	}
+	return nil
+}
+
+// topicStates returns the topics of a response by name, and their partitions by number.
+func topicStates(resp *kmsg.MetadataResponse) []topicState {
+	topics := make([]topicState, 0, len(resp.Topics))
+	for _, rt := range resp.Topics {
+		t := topicState{id: rt.TopicID, err: kerr.ErrorForCode(rt.ErrorCode)}
+		if rt.Topic != nil {
+			t.Name = *rt.Topic
+		}
+		for _, rp := range rt.Partitions {
+			t.ReplicationFactor = max(t.ReplicationFactor, len(rp.Replicas))
+			// The lists are never nil, so that JSON shows an empty one as [].
+			p := partitionState{Partition: rp.Partition, Leader: rp.Leader, LeaderEpoch: rp.LeaderEpoch}
+			p.Replicas, p.ISR = append([]int32{}, rp.Replicas...), append([]int32{}, rp.ISR...)
+			p.OutOfSync = slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool { return slices.Contains(p.ISR, id) })
+			t.Partitions = append(t.Partitions, p)
+		}
+		slices.SortFunc(t.Partitions, func(a, b partitionState) int { return cmp.Compare(a.Partition, b.Partition) })
+		topics = append(topics, t)
+	}
+	slices.SortFunc(topics, func(a, b topicState) int { return cmp.Compare(a.Name, b.Name) })
+	return topics
+}
+
+func metadataRequest(names []string) *kmsg.MetadataRequest {
+	req := kmsg.NewPtrMetadataRequest()
+	for _, name := range distinct(names) {
+		t := kmsg.NewMetadataRequestTopic()
+		t.Topic = &name
+		req.Topics = append(req.Topics, t)
+	}
+	return req
+}
+
+func requestTopics(ctx context.Context, client *kgo.Client, req *kmsg.MetadataRequest) ([]topicState, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	resp, err := req.RequestWith(ctx, client)
+	if err != nil {
+		return nil, requestError(ctx, err)
+	}
+	if req.Topics != nil && len(resp.Topics) != len(req.Topics) {
+		return nil, fmt.Errorf("asked about %s, the broker described %d", counted(len(req.Topics), "topic"), len(resp.Topics))
+	}
+	return topicStates(resp), nil
+}
+
+// loadTopics describes the named topics, or all without names. It creates none.
+func loadTopics(ctx context.Context, client *kgo.Client, names ...string) ([]topicState, error) {
+	return requestTopics(ctx, client, metadataRequest(names))
+}
+
+// loadTopic describes a topic that must exist.
+func loadTopic(ctx context.Context, client *kgo.Client, name string) (topicState, error) {
+	topics, err := loadTopics(ctx, client, name)
+	if err != nil {
+		return topicState{}, err
+	}
+	return topics[0], topics[0].problem()
+}
+
+// loadWatermarks asks each leader, once, for both ends of its partitions. It fills in those that
+// it gets, and returns why others are missing.
+func loadWatermarks(ctx context.Context, client *kgo.Client, topics []topicState) error {
+	byLeader := map[int32]map[topicPartition]*partitionState{}
+	var failure error
+	for _, t := range topics {
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			key := topicPartition{t.Name, p.Partition}
+			if p.Leader < 0 {
+				failure = cmp.Or(failure, fmt.Errorf("%s has no leader", key))
+				continue
+			}
+			if byLeader[p.Leader] == nil {
+				byLeader[p.Leader] = map[topicPartition]*partitionState{}
+			}
+			byLeader[p.Leader][key] = p
+		}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, watermarkTimeout)
+	defer cancel()
+	errs := make(chan error, len(byLeader))
+	var wg sync.WaitGroup
+	for leader, partitions := range byLeader {
+		wg.Go(func() {
+			// The low end goes first, so that it cannot appear above the high one.
+			broker := client.Broker(int(leader))
+			errs <- cmp.Or(listOffsets(ctx, broker, partitions, earliestOffset), listOffsets(ctx, broker, partitions, latestOffset))
+		})
+	}
+	wg.Wait()
+	close(errs)
+	for err := range errs {
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
+
+type topicPartition struct {
+	topic     string
+	partition int32
+}
+
+func (tp topicPartition) String() string { return fmt.Sprintf("%s-%d", tp.topic, tp.partition) }
+
+func listOffsets(ctx context.Context, leader *kgo.Broker, partitions map[topicPartition]*partitionState, which int64) error {
+	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for key := range partitions {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition, p.Timestamp = key.partition, which
+		byTopic[key.topic] = append(byTopic[key.topic], p)
+	}
+	req := kmsg.NewPtrListOffsetsRequest()
+	for topic, list := range byTopic {
+		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: list})
+	}
+	resp, err := req.RequestWith(ctx, leader)
+	if err != nil {
+		return requestError(ctx, err)
+	}
+
+	answered := 0
+	for _, rt := range resp.Topics {
+		for _, rp := range rt.Partitions {
+			key := topicPartition{rt.Topic, rp.Partition}
+			switch p := partitions[key]; {
+			case p == nil:
+				continue
+			case rp.ErrorCode != 0:
+				err = cmp.Or(err, fmt.Errorf("%s: %w", key, brokerError(kerr.ErrorForCode(rp.ErrorCode), "")))
+			case which == earliestOffset:
+				p.LowWatermark = &rp.Offset
+			default:
+				p.HighWatermark = &rp.Offset
+			}
+			answered++
+		}
+	}
+	if answered < len(partitions) {
+		return errors.New("a leader left partitions out of its answer")
+	}
+	return err
+}
+
+// diagnose looks for what keeps a topic from being written or read, and returns nil if it finds
+// nothing. The client library retries in silence, so this is how a stalled command learns why.
+func diagnose(ctx context.Context, client *kgo.Client, name string) (topicState, error) {
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	t, err := loadTopic(brief, client, name)
+	if err != nil {
+		return t, err
+	}
+	return t, loadWatermarks(ctx, client, []topicState{t})
+}

@@ -1,0 +1,109 @@
+package metadata
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Stored images and deltas are a magic number, a format version, JSON, and the
+// xxhash of all that.
+const (
+	imageMagic    = "WIMG"
+	deltaMagic    = "WDLT"
+	formatVersion = 1
+	headerBytes   = 4 + 2
+	sumBytes      = 8
+)
+
+// imageJSON is an Image as it is stored and sent.
+type imageJSON struct {
+	Version        int64     `json:"version"`
+	Cluster        string    `json:"cluster"`
+	Members        []Member  `json:"members"`
+	Brokers        []*Broker `json:"brokers"`
+	Topics         []*Topic  `json:"topics"`
+	NextProducerID int64     `json:"nextProducerID"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (im *Image) MarshalJSON() ([]byte, error) {
+	return json.Marshal(imageJSON{im.Version, im.Cluster, im.Members, im.SortedBrokers(), im.Topics(), im.NextProducerID})
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (im *Image) UnmarshalJSON(data []byte) error {
+	var j imageJSON
+	if err := json.Unmarshal(data, &j); err != nil {
+		return err
+	}
+	if slices.Contains(j.Brokers, nil) || !wellFormed(j.Topics) {
+		return errors.New("an image has an empty broker, topic or partition")
+	}
+	e := edit(Founding(j.Cluster, j.Members, j.Brokers))
+	e.Version, e.NextProducerID = j.Version, j.NextProducerID
+	for _, t := range j.Topics {
+		e.putTopic(t)
+	}
+	*im = *e.Image
+	return nil
+}
+
+// Check returns an error if d, which came from outside, could not be applied.
+func (d *Delta) Check() error {
+	if d == nil || !wellFormed(d.Created) {
+		return errors.New("a delta is empty, or has an empty topic or partition")
+	}
+	return nil
+}
+
+func wellFormed(topics []*Topic) bool {
+	return !slices.ContainsFunc(topics, func(t *Topic) bool {
+		return t == nil || slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p == nil || len(p.Replicas) == 0 })
+	})
+}
+
+// Encode returns the image as a snapshot.
+func (im *Image) Encode() []byte { return seal(imageMagic, im) }
+
+// Encode returns the delta as an entry of the Raft log.
+func (d *Delta) Encode() []byte { return seal(deltaMagic, d) }
+
+// DecodeImage reads what [Image.Encode] wrote.
+func DecodeImage(data []byte) (*Image, error) {
+	im := new(Image)
+	return im, unseal(imageMagic, data, im)
+}
+
+// DecodeDelta reads what [Delta.Encode] wrote.
+func DecodeDelta(data []byte) (*Delta, error) {
+	d := new(Delta)
+	if err := unseal(deltaMagic, data, d); err != nil {
+		return nil, err
+	}
+	return d, d.Check()
+}
+
+func seal[T *Image | *Delta](magic string, v T) []byte {
+	body, err := json.Marshal(v)
+	if err != nil {
+		panic(err) // numbers, strings and lists always encode
+	}
+	data := append(binary.BigEndian.AppendUint16([]byte(magic), formatVersion), body...)
+	return binary.BigEndian.AppendUint64(data, xxhash.Sum64(data))
+}
+
+func unseal[T *Image | *Delta](magic string, data []byte, into T) error {
+	end := len(data) - sumBytes
+	if end < headerBytes || string(data[:len(magic)]) != magic || xxhash.Sum64(data[:end]) != binary.BigEndian.Uint64(data[end:]) {
+		return errors.New("the cluster metadata is damaged: wrong magic number or checksum")
+	}
+	if v := binary.BigEndian.Uint16(data[len(magic):]); v > formatVersion {
+		return fmt.Errorf("the cluster metadata has format %d, and this release reads up to %d; run a newer Weir", v, formatVersion)
+	}
+	return json.Unmarshal(data[headerBytes:end], into)
+}

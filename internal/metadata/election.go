@@ -1,0 +1,150 @@
+package metadata
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// withISR returns p with a new ISR, and with the ELR and candidates that follow
+// from it. Replicas in unfit may have lost data, so they are not eligible.
+func (t *Topic) withISR(p Partition, isr, unfit []int32) Partition {
+	if len(isr) >= t.RequiredISR(&p) {
+		p.ELR, p.Candidates = nil, nil
+	} else {
+		p.Candidates = p.union(p.candidates(), isr)
+		p.ELR = without(without(p.union(p.ELR, p.ISR), isr...), unfit...)
+	}
+	p.ISR = p.union(isr, nil)
+	return p
+}
+
+func (p *Partition) candidates() []int32 {
+	if len(p.Candidates) > 0 {
+		return p.Candidates
+	}
+	return p.ISR
+}
+
+func (p Partition) ledBy(leader int32) Partition {
+	p.Leader = leader
+	p.LeaderEpoch++
+	return p
+}
+
+// succeed hands p to the first fit replica of its ISR, or else of its ELR.
+func (t *Topic) succeed(p *Partition, fit func(int32) bool, unfit []int32) (Partition, bool) {
+	isr := only(p.ISR, fit)
+	if len(isr) == 0 {
+		if isr = only(p.ELR, fit); len(isr) == 0 {
+			return *p, false
+		}
+		isr = isr[:1]
+	}
+	return t.withISR(*p, isr, unfit).ledBy(isr[0]), true
+}
+
+// Settle brings every partition in line with the brokers that this draft has
+// changed. It treats those changes as simultaneous: were crashed brokers taken
+// out one by one, each would shrink the set of candidates for the next.
+func (d *Draft) Settle() {
+	if len(d.delta.Brokers) == 0 {
+		return
+	}
+	for _, t := range d.next.Topics() {
+		for i, p := range t.Partitions {
+			next, why := d.settle(t, p)
+			if next.LeaderEpoch != p.LeaderEpoch || !slices.Equal(next.ISR, p.ISR) || !slices.Equal(next.ELR, p.ELR) {
+				d.putPartition(Key{t.ID, int32(i)}, next, why)
+			}
+		}
+	}
+}
+
+func (d *Draft) settle(t *Topic, p *Partition) (next Partition, why string) {
+	fit := func(id int32) bool { return d.live(id) && !slices.Contains(d.crashed, id) }
+	restarted := slices.Contains(d.restarted, p.Leader)
+	if fit(p.Leader) {
+		next = t.withISR(*p, only(p.ISR, fit), d.crashed)
+		if restarted {
+			return next.ledBy(p.Leader), "its leader restarted"
+		}
+		return next, "a follower stopped"
+	}
+	if next, ok := t.succeed(p, fit, d.crashed); ok {
+		if p.Leader == NoLeader {
+			return next, "an eligible replica returned"
+		}
+		return next, "its leader stopped"
+	}
+	next = t.withISR(*p, nil, d.crashed)
+	if p.Leader == NoLeader {
+		return next, "an eligible replica crashed"
+	}
+	isrCrashed := len(without(p.ISR, d.crashed...)) < len(p.ISR)
+	if isrCrashed || d.next.Is(p.Leader, Fenced) && d.recoverable(t, p) {
+		return next.ledBy(NoLeader), "no live replica is sure to hold every committed record"
+	}
+	// With no successor the leader stays: it may only have lost the controller.
+	return t.withISR(*p, p.ISR, d.crashed), "an eligible replica crashed"
+}
+
+// recoverable reports whether [Draft.Recover] could find p a leader.
+func (d *Draft) recoverable(t *Topic, p *Partition) bool {
+	if d.allowsUnclean(t) {
+		return slices.ContainsFunc(p.Replicas, d.live)
+	}
+	return len(only(p.candidates(), d.live)) >= min(t.RequiredISR(p), len(p.candidates()))
+}
+
+func (d *Draft) allowsUnclean(t *Topic) bool {
+	if t.Unclean != nil {
+		return *t.Unclean
+	}
+	return d.unclean
+}
+
+// Recover elects the replica with the best log, for a partition that has no
+// leader. logs holds what live replicas have said since it lost its last one.
+// It needs every candidate's log, or once it has waited, enough of them that
+// one is whole unless minISR replicas lost data.
+func (d *Draft) Recover(key Key, logs map[int32]LogEnd, waited bool) {
+	t := d.next.Topic(key.Topic)
+	p := t.Partition(key.Index)
+	if p == nil || p.Leader != NoLeader {
+		return
+	}
+	known := func(id int32) bool {
+		log, ok := logs[id]
+		return ok && log.LeaderEpoch == p.LeaderEpoch && d.live(id)
+	}
+	best := func(among []int32) int32 {
+		return slices.MaxFunc(among, func(a, b int32) int { return logs[a].compare(logs[b]) })
+	}
+	all, candidates := only(p.Replicas, known), only(p.Candidates, known)
+	enough := len(candidates) == len(p.Candidates) || waited && len(candidates) >= t.RequiredISR(p)
+	next, how := *p, "elected by comparing logs"
+	switch {
+	case len(candidates) > 0 && enough && logs[best(candidates)].End > 0:
+		next = next.ledBy(best(candidates))
+	case len(candidates) > 0 && enough:
+		// The candidates hold nothing, so any other replica's log is no worse.
+		if !waited && len(only(p.Replicas, d.live)) > len(all) {
+			return
+		}
+		next = next.ledBy(best(all))
+	case len(all) > 0 && waited && d.allowsUnclean(t):
+		next, how = next.ledBy(best(all)), "unclean election"
+		next.Candidates = []int32{next.Leader}
+	default:
+		return
+	}
+	why := fmt.Sprintf("%s of brokers %v: records from offset %d on may be lost", how, all, logs[next.Leader].End)
+	d.putPartition(key, t.withISR(next, []int32{next.Leader}, p.Replicas), why)
+	d.delta.Partitions[len(d.delta.Partitions)-1].Risky = true
+}
+
+// compare ranks logs by the epoch of their last batch, then by their end.
+func (l LogEnd) compare(o LogEnd) int {
+	return cmp.Or(cmp.Compare(l.LastEpoch, o.LastEpoch), cmp.Compare(l.End, o.End))
+}

@@ -1,0 +1,162 @@
+// Package peer is the handshake and framing between nodes.
+//
+// Each side of a new connection sends a [Hello], the dialling side first. What
+// follows belongs to the package that owns the connection's [Lane].
+package peer
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+const (
+	magic = "WEIR"
+	// version is the newest protocol that this release speaks, and minVersion
+	// the oldest. A connection uses the newest that both sides speak.
+	version, minVersion = 1, 1
+
+	maxHelloBytes    = 4 << 10
+	handshakeTimeout = 2 * time.Second
+)
+
+// A Lane is the purpose of a connection. Lanes keep bulk traffic from
+// delaying what must be punctual.
+type Lane string
+
+// The lanes.
+const (
+	Probe    Lane = "probe"    // one question: which cluster are you in?
+	Raft     Lane = "raft"     // consensus among voters
+	Lease    Lane = "lease"    // renewals and grants
+	Metadata Lane = "metadata" // deltas, snapshots and requests to the controller
+	Stream   Lane = "stream"   // a follower pulling records
+	Repair   Lane = "repair"   // a replica asking for a range that it lost
+)
+
+// A Hello says who is at one end of a connection.
+type Hello struct {
+	Version    int    `json:"version"`
+	MinVersion int    `json:"minVersion"`
+	Cluster    string `json:"cluster"` // empty until the node has found its cluster
+	Node       int32  `json:"node"`
+	Addr       string `json:"addr"` // where the node's peer listener is reached
+	Lane       Lane   `json:"lane,omitempty"`
+	// Refusal is the accepting side's reason for going no further.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// ErrRefused marks a handshake that the other node understood and declined.
+var ErrRefused = errors.New("refused")
+
+// A Conn is a connection whose handshake is done.
+type Conn struct {
+	*net.TCPConn
+	Remote Hello
+}
+
+// Dial connects to the node at addr, on self's lane.
+func Dial(ctx context.Context, addr string, self Hello) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{TCPConn: conn.(*net.TCPConn)}
+	keep := context.AfterFunc(ctx, func() { _ = c.Close() })
+	if err = writeHello(c, self); err == nil {
+		c.Remote, err = readHello(c)
+	}
+	switch {
+	case !keep():
+		err = ctx.Err()
+	case err == nil && c.Remote.Refusal != "":
+		err = fmt.Errorf("%w: %s", ErrRefused, c.Remote.Refusal)
+	}
+	if err != nil {
+		_ = c.Close()
+		return nil, fmt.Errorf("handshake with %s: %w", addr, err)
+	}
+	return c, nil
+}
+
+// DialNode is Dial, and also fails if another node than id answers.
+func DialNode(ctx context.Context, id int32, addr string, self Hello) (*Conn, error) {
+	c, err := Dial(ctx, addr, self)
+	if err == nil && c.Remote.Node != id {
+		_ = c.Close()
+		return nil, fmt.Errorf("%w: %s is node %d, not node %d", ErrRefused, addr, c.Remote.Node, id)
+	}
+	return c, err
+}
+
+// mismatch says why self cannot talk with remote, or returns "".
+func mismatch(self, remote Hello) string {
+	switch {
+	case remote.MinVersion > version || remote.Version < minVersion:
+		return fmt.Sprintf("node %d speaks peer protocol %d to %d and node %d speaks %d to %d; upgrade the older one",
+			self.Node, minVersion, version, remote.Node, remote.MinVersion, remote.Version)
+	case remote.Lane == Probe:
+		return ""
+	case self.Cluster == "":
+		return fmt.Sprintf("node %d has not joined a cluster yet", self.Node)
+	case remote.Cluster != self.Cluster:
+		return fmt.Sprintf("node %d is in cluster %q, not in %q", self.Node, self.Cluster, remote.Cluster)
+	}
+	return ""
+}
+
+func writeHello(w io.Writer, h Hello) error {
+	h.Version, h.MinVersion = version, minVersion
+	body, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(AppendFrame([]byte(magic), body))
+	return err
+}
+
+func readHello(r io.Reader) (Hello, error) {
+	var h Hello
+	var opening [len(magic)]byte
+	if _, err := io.ReadFull(r, opening[:]); err != nil {
+		return h, err
+	}
+	if string(opening[:]) != magic {
+		return h, errors.New("the other end is not a Weir peer listener; check the port")
+	}
+	body, err := ReadFrame(r, maxHelloBytes)
+	if err != nil {
+		return h, err
+	}
+	return h, json.Unmarshal(body, &h)
+}
+
+// AppendFrame appends body, led by its length as four big-endian bytes.
+func AppendFrame(dst, body []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(body))), body...)
+}
+
+// ReadFrame reads one frame of at most limit bytes, and not a byte more. It
+// allocates as the bytes arrive, so a false length costs nothing.
+func ReadFrame(r io.Reader, limit int) ([]byte, error) {
+	var prefix [4]byte
+	if _, err := io.ReadFull(r, prefix[:]); err != nil {
+		return nil, err
+	}
+	length := int64(binary.BigEndian.Uint32(prefix[:]))
+	if length > int64(limit) {
+		return nil, fmt.Errorf("a peer's frame has %d bytes, where at most %d are allowed", length, limit)
+	}
+	body, err := io.ReadAll(io.LimitReader(r, length))
+	if err == nil && int64(len(body)) < length {
+		err = io.ErrUnexpectedEOF
+	}
+	return body, err
+}

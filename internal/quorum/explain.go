@@ -1,0 +1,43 @@
+package quorum
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/weirlog/weir/internal/metadata"
+)
+
+// loggedChanges bounds the lines that one delta adds to the log, for each level.
+const loggedChanges = 32
+
+// explain logs a committed delta with the reasons for it.
+func (s *seat) explain(d *metadata.Delta) {
+	for _, b := range d.Brokers {
+		s.log.Info("broker is "+string(b.State), "broker", b.ID, "epoch", b.Epoch, "why", b.Why)
+	}
+	for _, t := range d.Created[:min(len(d.Created), loggedChanges)] {
+		s.log.Info("topic created", "topic", t.Name, "id", t.ID, "partitions", len(t.Partitions))
+	}
+	for _, id := range d.Deleted[:min(len(d.Deleted), loggedChanges)] {
+		s.log.Info("topic deleted", "id", id)
+	}
+	lines := map[slog.Level]int{}
+	for _, p := range d.Partitions {
+		t := s.image.Topic(p.Topic)
+		if t == nil {
+			continue
+		}
+		level := slog.LevelInfo
+		if p.Risky || len(p.ISR) < t.RequiredISR(&p.Partition) {
+			level = slog.LevelWarn
+		}
+		if lines[level]++; lines[level] > loggedChanges {
+			level = slog.LevelDebug
+		}
+		s.log.Log(context.Background(), level, "partition changed", "topic", t.Name, "partition", p.Index,
+			"leader", p.Leader, "epoch", p.LeaderEpoch, "isr", p.ISR, "why", p.Why)
+	}
+	if len(d.Partitions) > loggedChanges {
+		s.log.Info("partitions changed; log.level=debug lists them all", "count", len(d.Partitions))
+	}
+}

@@ -1,0 +1,294 @@
+package quorum
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/weirlog/weir/internal/metadata"
+)
+
+const (
+	heartbeatTicks = 2  // 100 ms
+	electionTicks  = 10 // 500 to 1,000 ms
+	// splitVotePause is how long a hurried member lets a real election run.
+	splitVotePause = 250 * time.Millisecond
+	// maxHurriedTerms is how many elections it hurries before it leaves them to
+	// Raft's timeouts, which give slow disks more time.
+	maxHurriedTerms = 3
+	// maxKnownPeers bounds the Raft ids remembered from messages.
+	maxKnownPeers = 1024
+)
+
+// A member is this node's part in Raft.
+type member struct {
+	*Node
+	raft    *raft.RawNode
+	storage *raft.MemoryStorage
+	journal
+
+	nodes  map[uint64]int32 // the node of each Raft id
+	leader uint64           // as Raft sees it now
+	// lastLeader is the node that led most recently, or -1, and lastHeard is
+	// when it last showed any sign of life.
+	lastLeader int32
+	lastHeard  time.Duration
+
+	// hurried is set while there is known to be no leader, and so no reason to
+	// wait for an election timeout.
+	hurried      bool
+	tries        int
+	nextCampaign time.Duration
+	nextJoin     time.Duration
+
+	seat         *seat // set while this member leads and has caught up
+	leaving      bool
+	transferring bool
+}
+
+func newMember(n *Node) (*member, error) {
+	m := &member{Node: n, storage: raft.NewMemoryStorage(), nodes: map[uint64]int32{}, lastLeader: -1}
+	if err := m.load(n.cfg.Disk); err != nil {
+		return nil, err
+	}
+	var err error
+	m.raft, err = raft.NewRawNode(&raft.Config{
+		ID:                        n.cfg.Member.Raft,
+		ElectionTick:              electionTicks,
+		HeartbeatTick:             heartbeatTicks,
+		Storage:                   m.storage,
+		Applied:                   m.appliedIndex,
+		AsyncStorageWrites:        true,
+		MaxSizePerMsg:             1 << 20,
+		MaxInflightMsgs:           64,
+		CheckQuorum:               true,
+		PreVote:                   true,
+		DisableProposalForwarding: true,
+		StepDownOnRemoval:         true,
+		Logger:                    raftLogger(n.log),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("starting Raft: %w", err)
+	}
+	m.hurry()
+	return m, nil
+}
+
+func (m *member) leaderNode() int32 {
+	if node, ok := m.nodes[m.leader]; ok {
+		return node
+	}
+	return -1
+}
+
+func (m *member) tick() {
+	m.raft.Tick()
+	m.campaign()
+	if m.seat != nil {
+		m.seat.tick()
+	} else if m.now >= m.nextJoin {
+		// No leader sends this member anything, so perhaps none knows of it.
+		m.nextJoin = m.now + retryInterval
+		for _, id := range m.voters() {
+			m.send(id, Message{Join: m.cfg.Member})
+		}
+	}
+}
+
+func (m *member) receive(from int32, msg Message) {
+	if from == m.lastLeader {
+		m.lastHeard = m.running
+	}
+	if msg.Raft == nil {
+		if m.seat != nil {
+			m.seat.receive(from, msg)
+		}
+		return
+	}
+	if msg.Raft.GetTo() != m.cfg.Member.Raft {
+		return // for this node's former self
+	}
+	if snap := msg.Raft.GetSnapshot(); !raft.IsEmptySnap(snap) {
+		if _, err := metadata.DecodeImage(snap.GetData()); err != nil {
+			m.log.Error("ignoring a snapshot", "from", from, "error", err)
+			return
+		}
+	}
+	if len(m.nodes) < maxKnownPeers {
+		m.nodes[msg.Raft.GetFrom()] = from
+	}
+	// Whoever confirmed the old leader's own lease shares a voter with whoever
+	// elects the new one, so the least silence among the votes is a safe one.
+	if q := msg.Quiet; q != nil && q.Node == m.lastLeader {
+		m.lastHeard = max(m.lastHeard, m.running-q.For)
+	} else if q != nil {
+		m.lastHeard = m.running
+	}
+	if msg.Raft.GetFrom() == m.leader {
+		m.nextJoin = m.now + 4*retryInterval
+	}
+	_ = m.raft.Step(msg.Raft) // fails only for strangers and local message types
+}
+
+// mourn reacts to the death of a node. If it led, the survivors forget it, for
+// while they remember a leader they ignore each other's campaigns.
+func (m *member) mourn(node int32) {
+	if m.leader != raft.None && m.leaderNode() == node && node != m.cfg.ID {
+		_ = m.raft.ForgetLeader()
+		m.hurry()
+		m.campaign()
+	}
+}
+
+// turn returns this member's place among the voters that are not known to be
+// dead, and their number. Campaigning in that order avoids a split vote.
+func (m *member) turn() (place, voters time.Duration) {
+	for _, v := range m.image.Members {
+		if v.Voter && !m.gone(v.Node) {
+			voters++
+			if v.Node < m.cfg.ID {
+				place++
+			}
+		}
+	}
+	return place, voters
+}
+
+func (m *member) hurry() {
+	place, _ := m.turn()
+	m.hurried, m.nextCampaign = true, m.now+place*TickInterval
+}
+
+func (m *member) campaign() {
+	if !m.hurried || m.leaving || m.now < m.nextCampaign {
+		return
+	}
+	if st := m.raft.BasicStatus(); st.RaftState == raft.StateCandidate && len(m.unsynced) > 0 {
+		return // its own vote is still on the way to a slow disk
+	}
+	_, voters := m.turn()
+	m.nextCampaign = m.now + voters*TickInterval
+	if slices.Contains(m.members.GetVoters(), m.cfg.Member.Raft) {
+		_ = m.raft.Campaign()
+	}
+}
+
+// work does what Raft and the controller's seat have ready, and reports
+// whether there was anything.
+func (m *member) work() bool {
+	if !m.raft.HasReady() {
+		if m.seat != nil {
+			m.seat.decide()
+			m.handOver()
+		}
+		return m.raft.HasReady()
+	}
+	ready := m.raft.Ready()
+	m.observe(ready)
+	for _, msg := range ready.Messages {
+		switch msg.GetTo() {
+		case raft.LocalAppendThread:
+			m.write(msg)
+		case raft.LocalApplyThread:
+			for _, e := range msg.GetEntries() {
+				m.apply(e)
+			}
+			m.deliver(msg.GetResponses()...)
+		default:
+			m.deliver(msg)
+		}
+	}
+	for _, read := range ready.ReadStates {
+		if m.seat != nil {
+			m.seat.confirmed(read)
+		}
+	}
+	return true
+}
+
+// observe follows changes of term and leader.
+func (m *member) observe(ready raft.Ready) {
+	if hs := ready.HardState; !raft.IsEmptyHardState(hs) && hs.GetTerm() != m.state.GetTerm() {
+		place, _ := m.turn()
+		m.nextCampaign = m.now + splitVotePause + 2*place*TickInterval
+		m.tries++
+		m.hurried = m.hurried && m.tries < maxHurriedTerms
+	}
+	if ready.SoftState != nil {
+		m.leader = ready.Lead
+		if m.leader != raft.None {
+			m.hurried, m.tries = false, 0
+		}
+		if m.leader != raft.None && m.leader != m.cfg.Member.Raft {
+			m.lastLeader, m.lastHeard = m.leaderNode(), m.running
+		}
+	}
+	if m.seat != nil && (m.leader != m.cfg.Member.Raft || m.raft.BasicStatus().GetTerm() != m.seat.term) {
+		m.log.Info("no longer the controller", "epoch", m.seat.term)
+		m.seat = nil
+	}
+}
+
+// deliver passes Raft's messages on to whom they are for.
+func (m *member) deliver(msgs ...*raftpb.Message) {
+	for _, msg := range msgs {
+		if msg.GetTo() == m.cfg.Member.Raft {
+			_ = m.raft.Step(msg)
+			continue
+		}
+		out := Message{Raft: msg}
+		if msg.GetType() == raftpb.MsgVoteResp {
+			out.Quiet = &Quiet{m.lastLeader, m.running - m.lastHeard}
+		}
+		if node, ok := m.nodes[msg.GetTo()]; ok && node != m.cfg.ID {
+			m.send(node, out)
+		}
+		// Raft then probes the follower, and sends it again if it was lost.
+		if msg.GetType() == raftpb.MsgSnap {
+			m.raft.ReportSnapshot(msg.GetTo(), raft.SnapshotFinish)
+		}
+	}
+}
+
+// heir returns the best voter to lead next, or raft.None.
+func (m *member) heir() uint64 {
+	progress := m.raft.Status().Progress
+	voters := slices.DeleteFunc(slices.Clone(m.image.Members), func(v metadata.Member) bool {
+		b := m.image.Brokers[v.Node]
+		return !v.Voter || v.Node == m.cfg.ID || m.gone(v.Node) || b != nil && b.State != metadata.Live
+	})
+	if len(voters) == 0 {
+		return raft.None
+	}
+	return slices.MaxFunc(voters, func(a, b metadata.Member) int {
+		return cmp.Compare(progress[a.Raft].Match, progress[b.Raft].Match)
+	}).Raft
+}
+
+// handOver passes the seat on, once this node's own partitions have moved.
+func (m *member) handOver() {
+	if !m.leaving || m.transferring || m.seat.proposal != nil || m.session != nil && !m.session.left() {
+		return
+	}
+	m.transferring = true
+	if heir := m.heir(); heir != raft.None {
+		m.raft.TransferLeader(heir)
+	}
+}
+
+func (m *member) handedOver() bool {
+	switch {
+	case !m.leaving:
+		return false
+	case m.quorumGone():
+		return true
+	case m.seat != nil:
+		return m.transferring && m.raft.BasicStatus().LeadTransferee == raft.None
+	}
+	// The heir may need this member's vote.
+	return !m.transferring || m.leader != raft.None
+}

@@ -1,0 +1,66 @@
+package quorum
+
+import (
+	"slices"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/weirlog/weir/internal/metadata"
+)
+
+// maxMembers bounds the members of Raft, learners included.
+const maxMembers = 32
+
+func (s *seat) join(m metadata.Member) {
+	same := func(o metadata.Member) bool { return o.Raft == m.Raft }
+	if m.Raft != 0 && !slices.ContainsFunc(s.image.Members, same) && !slices.ContainsFunc(s.joins, same) &&
+		len(s.image.Members)+len(s.joins) < maxMembers {
+		s.joins = append(s.joins, m)
+	}
+}
+
+// changeMembers takes one step, if one is due. A newcomer becomes a learner.
+// Once it has caught up, any former self of its node is removed, and if that
+// one had a vote, the newcomer then gets it.
+func (s *seat) changeMembers() {
+	members := s.image.Members
+	if len(s.joins) > 0 {
+		m := s.joins[0]
+		s.joins = s.joins[1:]
+		if slices.ContainsFunc(members, func(o metadata.Member) bool { return o.Raft == m.Raft }) {
+			return
+		}
+		m.Voter = false
+		m.Heir = slices.ContainsFunc(members, func(o metadata.Member) bool { return o.Node == m.Node && (o.Voter || o.Heir) })
+		s.proposeMembers(append(slices.Clone(members), m), raftpb.ConfChangeAddLearnerNode, m, "a controller joins as a learner")
+		return
+	}
+	for i, m := range members {
+		former := slices.IndexFunc(members[:i], func(o metadata.Member) bool { return o.Node == m.Node })
+		if m.Voter || former < 0 && !m.Heir || !s.caughtUp(m) {
+			continue
+		}
+		next := slices.Clone(members)
+		if former >= 0 {
+			s.proposeMembers(slices.Delete(next, former, former+1), raftpb.ConfChangeRemoveNode, members[former], "removing a wiped controller's former self")
+		} else {
+			next[i].Voter, next[i].Heir = true, false
+			s.proposeMembers(next, raftpb.ConfChangeAddNode, m, "a wiped controller votes again")
+		}
+		return
+	}
+}
+
+func (s *seat) caughtUp(m metadata.Member) bool {
+	p := s.raft.Status().Progress[m.Raft]
+	return p.Match >= s.appliedIndex && p.RecentActive
+}
+
+func (s *seat) proposeMembers(members []metadata.Member, kind raftpb.ConfChangeType, m metadata.Member, what string) {
+	d := s.draft()
+	d.SetMembers(members)
+	s.propose(d, &raftpb.ConfChange{Type: kind.Enum(), NodeId: new(m.Raft)}, nil)
+	if s.proposal != nil {
+		s.log.Info(what, "node", m.Node)
+	}
+}

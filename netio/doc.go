@@ -1,0 +1,8 @@
+// Package netio moves length-prefixed frames over TCP: it reads them into
+// pooled buffers, keeps pipelined replies in request order, and writes them
+// with writev and sendfile.
+//
+// It knows frames and file ranges, and nothing of what they hold. It assumes
+// that the bytes of a range never change once the range has been handed over,
+// because a socket refers to the file's pages after sendfile has returned.
+package netio

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -211,8 +212,14 @@ func listOffsets(ctx context.Context, leader *kgo.Broker, partitions map[topicPa
 func diagnose(ctx context.Context, client *kgo.Client, name string) (topicState, error) {
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	t, err := loadTopic(brief, client, name)
+	topics, err := loadTopics(brief, client, name)
 	if err != nil {
+		// Which broker failed last, and how, changes from one try to the next.
+		seeds, _ := client.OptValue(kgo.SeedBrokers).([]string)
+		return topicState{}, fmt.Errorf("no broker answers at %s", strings.Join(distinct(seeds), ", "))
+	}
+	t := topics[0]
+	if err := t.problem(); err != nil {
 		return t, err
 	}
 	return t, loadWatermarks(ctx, client, []topicState{t})

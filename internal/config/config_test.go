@@ -1,0 +1,209 @@
+package config
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+// load reads text as a file, and shortens that file's path to "f" in what comes back.
+func load(t *testing.T, text string, sets ...string) (n Node, notices, failure string) {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "server.properties")
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	n, list, err := Load(file, sets)
+	for _, notice := range list {
+		notices += fmt.Sprintf("%v %s\n", notice.Level, notice.Text)
+	}
+	if err != nil {
+		failure = err.Error()
+	}
+	return n, strings.ReplaceAll(notices, file, "f"), strings.ReplaceAll(failure, file, "f")
+}
+
+func mustLoad(t *testing.T, text string, sets ...string) (n Node, notices string) {
+	t.Helper()
+	n, notices, failure := load(t, text, sets...)
+	if failure != "" {
+		t.Fatal(failure)
+	}
+	return n, notices
+}
+
+// lines turns "a=1 b=2" into a file.
+func lines(settings string) string { return strings.Join(strings.Fields(settings), "\n") }
+
+func TestDefaults(t *testing.T) {
+	got, notices, err := Load("", nil)
+	if err != nil || len(notices) > 0 {
+		t.Fatal(notices, err)
+	}
+	want := Node{
+		ID: 1, Broker: true, Controller: true,
+		Listeners: []Listener{{"PLAINTEXT", "127.0.0.1:9092", "127.0.0.1", 9092}},
+		PeerBind:  "127.0.0.1:9093", PeerAddr: "127.0.0.1:9093",
+		Voters: map[int32]string{1: "127.0.0.1:9093"},
+		LogDir: "./weir-data", MetadataDir: "./weir-data",
+		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1,
+		HeartbeatInterval: 100 * time.Millisecond, SessionTimeout: 1500 * time.Millisecond,
+		ReplicaLagTime: 10 * time.Second, ConnectionsMaxIdle: 10 * time.Minute, ProducerExpiry: 24 * time.Hour,
+		ReplicaFetchers: 1, MaxRequestBytes: 104857600, FetchMaxBytes: 57671680,
+		Topic: Topic{SegmentBytes: 1 << 30, IndexIntervalBytes: 4096, MaxMessageBytes: 1048588},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestEverySettingReachesItsField(t *testing.T) {
+	got, notices := mustLoad(t, lines(`node.id=0 broker.rack=r1 log.dirs=/d, metadata.log.dir=/m
+		auto.create.topics.enable=FALSE delete.topic.enable=false num.partitions=6 default.replication.factor=5
+		min.insync.replicas=3 unclean.leader.election.enable=True broker.heartbeat.interval.ms=11
+		broker.session.timeout.ms=22 replica.lag.time.max.ms=33 connections.max.idle.ms=44 producer.id.expiration.ms=55
+		replica.lag.max.messages=66 num.replica.fetchers=7 socket.request.max.bytes=8000 fetch.max.bytes=9000
+		log.scrub.bytes.per.second=-1 log.level=DEBUG log.segment.bytes=2000000 log.index.interval.bytes=12
+		message.max.bytes=13 log.flush.interval.messages=14 log.flush.interval.ms=15`))
+	const ms = time.Millisecond
+	want := Node{
+		ID: 0, Broker: true, Controller: true, Rack: "r1",
+		Listeners: got.Listeners, PeerBind: got.PeerBind, PeerAddr: got.PeerAddr,
+		Voters: map[int32]string{0: got.PeerAddr}, LogDir: "/d", MetadataDir: "/m",
+		NumPartitions: 6, ReplicationFactor: 5, MinISR: 3, UncleanElection: true,
+		HeartbeatInterval: 11 * ms, SessionTimeout: 22 * ms, ReplicaLagTime: 33 * ms, ConnectionsMaxIdle: 44 * ms,
+		ProducerExpiry: 55 * ms, ReplicaLagMessages: 66, ReplicaFetchers: 7, MaxRequestBytes: 8000, FetchMaxBytes: 9000,
+		ScrubBytesPerSecond: -1, LogLevel: slog.LevelDebug,
+		Topic: Topic{2000000, 12, 13, 14, 15 * ms, 3, true},
+	}
+	if !reflect.DeepEqual(got, want) || notices != "" {
+		t.Errorf("got  %+v\nwant %+v\n%s", got, want, notices)
+	}
+}
+
+func TestLeaseDefaultsGiveWay(t *testing.T) {
+	for text, want := range map[string]string{
+		"broker.heartbeat.interval.ms=2000":                "2s 6s",
+		"broker.session.timeout.ms=9000":                   "100ms 9s",
+		"broker.session.timeout.ms=150":                    "50ms 150ms",
+		"broker.session.timeout.ms=9223372036854775807":    "100ms 876000h0m0s",
+		"broker.heartbeat.interval.ms=50\nlog.level=error": "50ms 1.5s",
+	} {
+		if n, _ := mustLoad(t, text); fmt.Sprint(n.HeartbeatInterval, n.SessionTimeout) != want {
+			t.Errorf("%s: got %v and %v, want %s", text, n.HeartbeatInterval, n.SessionTimeout, want)
+		}
+	}
+}
+
+func TestSetOverridesTheFile(t *testing.T) {
+	n, notices := mustLoad(t, "num.partitions=bad\nlog.dir=/a", "num.partitions=2", " num.partitions = 3 ", "log.dirs=/b=c #1")
+	if n.NumPartitions != 3 || n.LogDir != "/b=c #1" || notices != "" {
+		t.Errorf("got %d partitions in %q\n%s", n.NumPartitions, n.LogDir, notices)
+	}
+	for set, want := range map[string]string{
+		"num.partitions":   `--set "num.partitions": write key=value`,
+		"num.partitions=0": "--set: num.partitions=0: must be a whole number from 1 to",
+	} {
+		if _, _, failure := load(t, "", set); !strings.HasPrefix(failure, want) {
+			t.Errorf("got %q, want %q", failure, want)
+		}
+	}
+}
+
+func TestBadValues(t *testing.T) {
+	for text, want := range map[string]string{
+		"\n\nnum.partitions=three":            "f:3: num.partitions=three: must be a whole number from 1 to 2147483647",
+		"num.partitions=":                     `f:1: num.partitions="": must be a whole number`,
+		"num.partitions=3 # three":            "f:1: num.partitions=3 # three: a comment needs a line of its own",
+		"log.dirs=/data # the big disk":       "a comment needs a line of its own",
+		"default.replication.factor=40000":    "from 1 to 32767",
+		"auto.create.topics.enable=yes":       "must be true or false",
+		"log.segment.bytes=1G":                "log.segment.bytes=1G: must be a whole number from 1048576",
+		"log.retention.hours=week":            "log.retention.hours=week: must be a whole number",
+		"log.cleanup.policy=shred":            "must be delete, compact",
+		"offsets.topic.replication.factor=x":  "must be a whole number",
+		"log.level=loud":                      "must be debug, info, warn or error",
+		"log.level=\\u001b[2J":                `log.level="\x1b[2J"`,
+		"log.dirs=/a,/b":                      "Weir keeps its data in one folder",
+		"log.dirs=":                           "must name a folder",
+		"log.dirs=${HOME}/data":               "${...} is not expanded",
+		"log.dirs=~/data":                     "~ is not expanded",
+		`log.dirs="/data"`:                    `log.dirs="/data": write the value without quotes`,
+		"node.id=1\n" + `log.dirs=C:\users\x`: `f:2: cannot read this line`,
+		"broker.heartbeat.interval.ms=900\nbroker.session.timeout.ms=1000": "must be at most half of broker.session.timeout.ms (1000)",
+		"authorizer.class.name=org.example.Authorizer":                     "Weir has no access control yet",
+		"create.topic.policy.class.name=org.example.Policy":                "Weir cannot run a Java policy",
+		"Dear diary,\ntoday it rained.":                                    "f holds no Kafka or Weir setting",
+		"\x7fELF\x02\x01\x00\x00":                                          "f is not a text file",
+		strings.Repeat("# padding\n", 200_000):                             "too large for a settings file",
+	} {
+		if _, _, failure := load(t, text); !strings.Contains(failure, want) || strings.Contains(failure, "\n") {
+			t.Errorf("%.60q: got %q, want only %q", text, failure, want)
+		}
+	}
+}
+
+func TestAllMistakesAreReportedAtOnce(t *testing.T) {
+	_, notices, failure := load(t, lines("num.partitions=x node.id=y listener=z"))
+	if !strings.Contains(failure, "f:1: num.partitions") || !strings.Contains(failure, "\nf:2: node.id") {
+		t.Errorf("errors: %s", failure)
+	}
+	if !strings.Contains(notices, "did you mean listeners?") {
+		t.Errorf("notices: %s", notices)
+	}
+}
+
+func TestNotices(t *testing.T) {
+	for text, want := range map[string]string{
+		"num.io.threads=8 num.network.threads=3": "INFO ignored, as they have no effect in Weir: num.io.threads, num.network.threads",
+		"ssl.key.password=secret":                "INFO ignored, as they have no effect in Weir: ssl.key.password",
+		"listener.name.a.sasl.jaas.config=${s}":  "INFO ignored, as they have no effect in Weir: listener.name.a.sasl.jaas.config",
+		"num.partition=3":                        "WARN f:2: unknown setting num.partition is ignored; did you mean num.partitions?",
+		"KAFKA_LOG_DIRS=/d":                      "WARN f:2: unknown setting KAFKA_LOG_DIRS is ignored; did you mean log.dirs?",
+		"colour=secret":                          "WARN f:2: unknown setting colour is ignored",
+		"flush.messages=1":                       "WARN f:2: flush.messages is ignored, as it is a topic's setting; for a node it is called log.flush.interval.messages",
+		"num.partitions=1 num.partitions=2":      "WARN f:3: num.partitions is also set on line 2; the later value is used",
+		"log.retention.hours=1 log.cleanup.policy=compact": "WARN Weir has no retention or compaction yet, so records stay until their topic is deleted, " +
+			"despite log.retention.hours, log.cleanup.policy",
+		"log.message.timestamp.type=LogAppendTime": "WARN f:2: log.message.timestamp.type=LogAppendTime has no effect: records keep their producer's timestamps",
+	} {
+		if _, notices := mustLoad(t, lines("node.id=1 "+text)); notices != want+"\n" {
+			t.Errorf("%s:\ngot  %swant %s", text, notices, want)
+		}
+	}
+}
+
+func TestStockKafkaFile(t *testing.T) {
+	n, notices, err := Load("testdata/combined.properties", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := topology(n), "1 BC PLAINTEXT(:9092 localhost:9092) peer(:9093 localhost:9093) map[1:localhost:9093] []"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	if len(notices) != 2 || !strings.Contains(notices[0].Text, "log.retention.hours") || notices[1].Level != slog.LevelInfo {
+		t.Errorf("want a warning about retention and one note, got %v", notices)
+	}
+}
+
+func TestManualListsEverySetting(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := newReader(nil)
+	r.node()
+	for _, s := range topicSettings {
+		r.skip(s.name)
+	}
+	for key := range r.asked {
+		if !strings.Contains(string(manual), "`"+key+"`") {
+			t.Errorf("docs/configuration.md does not mention %s", key)
+		}
+	}
+}

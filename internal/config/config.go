@@ -96,7 +96,11 @@ func Load(file string, sets []string) (Node, []Notice, error) {
 	r := newReader(entries)
 	n := r.node()
 	r.reportUnread()
-	if file != "" && !r.recognisesFile() {
+	switch {
+	case file == "":
+	case len(r.inFile) == 0:
+		r.notef(slog.LevelWarn, "%s sets nothing, so the defaults apply", file)
+	case !r.recognisesFile():
 		r.failf("%s holds no Kafka or Weir setting: give --config a server.properties file of key=value lines", file)
 	}
 	if err := r.err(); err != nil {

@@ -64,6 +64,12 @@ func TestHashInsideAValue(t *testing.T) {
 	}
 }
 
+func TestEmptyFileIsWarnedOf(t *testing.T) {
+	if _, notices := mustLoad(t, "# nothing\n", "node.id=2"); notices != "WARN f sets nothing, so the defaults apply\n" {
+		t.Error(notices)
+	}
+}
+
 func TestUnreadableFile(t *testing.T) {
 	for _, file := range []string{filepath.Join(t.TempDir(), "absent"), t.TempDir()} {
 		if _, _, err := Load(file, nil); err == nil || !strings.Contains(err.Error(), file) {

@@ -89,8 +89,8 @@ func (r *reader) reportUnknown(key string, honoured []string) {
 	r.notef(slog.LevelWarn, "%s: unknown setting %s is ignored", place, show(key))
 }
 
-// recognisesFile reports whether the file is empty or sets any known key. Nearly any text parses as
+// recognisesFile reports whether the file sets any known key. Nearly any text parses as
 // properties, and the wrong file must not start a node on the defaults.
 func (r *reader) recognisesFile() bool {
-	return len(r.inFile) == 0 || slices.ContainsFunc(r.inFile, func(key string) bool { return r.asked[key] || isKafkaSetting(key) })
+	return slices.ContainsFunc(r.inFile, func(key string) bool { return r.asked[key] || isKafkaSetting(key) })
 }

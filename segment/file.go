@@ -46,6 +46,9 @@ type File struct {
 	// The range that was written through this File.
 	firstWrite, lastWrite atomic.Int64
 
+	syncMu  sync.Mutex // the kernel reports a failure to only one caller
+	syncErr error
+
 	growMu     sync.Mutex   // held to change size or populated
 	size       atomic.Int64 // of the file, preallocation included
 	populated  atomic.Int64 // the mapping is ready for writing up to here
@@ -129,14 +132,18 @@ func (f *File) ReadAt(p []byte, pos int64) (int, error) {
 
 // Sync makes what was written durable. After a failure it drops the cached
 // pages, which the kernel now takes for clean, so that the next process sees
-// what the disk really holds. The caller must not try again.
+// what the disk really holds. It never tries again.
 func (f *File) Sync() error {
-	err := f.file.Sync()
-	if err != nil {
+	f.syncMu.Lock()
+	defer f.syncMu.Unlock()
+	if f.syncErr != nil {
+		return f.syncErr
+	}
+	if f.syncErr = f.file.Sync(); f.syncErr != nil {
 		if f.mapping != nil {
 			f.mapping.Evict()
 		}
 		f.file.DropCache()
 	}
-	return err
+	return f.syncErr
 }

@@ -2,6 +2,9 @@ package segment
 
 import (
 	"errors"
+	"fmt"
+
+	"github.com/weirlog/weir/internal/vfs"
 )
 
 // Both steps grow with what has been written, so that a quiet log takes little
@@ -16,18 +19,27 @@ const (
 // framingBytes is a batch's base offset and length.
 const framingBytes = 12
 
-// Ready is the position up to which a mapped write needs no system call.
-func (f *File) Ready() int64 { return f.populated.Load() }
-
-// Prepare allocates and faults in the mapping for n bytes at pos, and some more.
-// This is where the kernel throttles a writer, so call it outside of locks.
-func (f *File) Prepare(pos, n int64) error {
-	end := pos + n
-	if end <= f.populated.Load() || end > f.mapBytes || f.noAllocate.Load() {
-		return nil
+// Reserve readies the mapping for n more bytes after the last mapped write. This
+// is where the kernel throttles a writer, so call it outside of locks. It is
+// only advice: Write does what is left, and reports the errors.
+func (f *File) Reserve(n int64) {
+	pos := f.lastWrite.Load()
+	if !f.unprepared(pos + n) {
+		return
 	}
 	f.growMu.Lock()
 	defer f.growMu.Unlock()
+	if f.populated.Load() > 0 { // or else it was trimmed, and must stay so
+		_ = f.prepare(pos, pos+n)
+	}
+}
+
+func (f *File) unprepared(end int64) bool {
+	return end > f.populated.Load() && end <= f.mapBytes && !f.noAllocate.Load()
+}
+
+// prepare allocates and faults in a range and some more, under growMu.
+func (f *File) prepare(pos, end int64) error {
 	written := max(0, pos-f.firstWrite.Load())
 	if end > f.size.Load() {
 		err := f.allocate(min(end+min(max(written, minAllocate), maxAllocate), f.mapBytes))
@@ -74,8 +86,11 @@ func (f *File) admitUpTo(end int64) error {
 // After an error that means a full disk, nothing of them is left in the file.
 func (f *File) Write(batches []byte, pos int64, mapped bool) error {
 	end := pos + int64(len(batches))
-	if mapped {
-		if err := f.Prepare(pos, int64(len(batches))); err != nil {
+	if mapped && f.unprepared(end) {
+		f.growMu.Lock()
+		err := f.prepare(pos, end)
+		f.growMu.Unlock()
+		if err != nil {
 			return err
 		}
 	}
@@ -110,21 +125,18 @@ func (f *File) pwrite(batches []byte, pos int64) error {
 	}
 	if _, err := f.file.WriteAt(batches, pos); err != nil {
 		// Whole batches may have got through, and recovery must not find them.
-		if undoErr := f.truncate(pos); undoErr != nil {
-			return undoErr
+		undoErr := f.truncate(pos)
+		if undoErr == nil && vfs.IsFull(err) {
+			undoErr = f.Sync()
 		}
-		return &PartialWriteError{err}
+		if undoErr != nil {
+			return fmt.Errorf("cannot undo a failed write: %v", undoErr) //nolint:errorlint // it must not pass for a full disk
+		}
+		return err
 	}
 	f.size.Store(max(end, f.size.Load()))
 	return nil
 }
-
-// PartialWriteError says that a write failed and was cut off the file again.
-// Sync the file before writing anything else in its place.
-type PartialWriteError struct{ Err error }
-
-func (e *PartialWriteError) Error() string { return e.Err.Error() }
-func (e *PartialWriteError) Unwrap() error { return e.Err }
 
 // Trim drops whatever lies past size. No Range may ever have covered it.
 func (f *File) Trim(size int64) error {

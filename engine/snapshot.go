@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+)
+
+const (
+	labelMagic    = "WPRT"
+	snapshotMagic = "WSNP"
+)
+
+// label says whose folder this is. The snapshot repeats it, so either file can
+// stand in for the other.
+type label struct {
+	topicID [16]byte
+	// instance is random. It tells apart logs that had the same LogID in turn.
+	instance int64
+	// sparse says that offsets may be skipped between batches.
+	sparse bool
+}
+
+func (b label) put(e *encoder) {
+	e.id(b.topicID)
+	e.ints(b.instance)
+	e.flag(b.sparse)
+}
+
+func takeLabel(d *decoder) label { return label{d.id(), d.int(), d.flag()} }
+
+func (b label) encode() []byte {
+	e := newEncoder(labelMagic)
+	b.put(e)
+	return e.finish()
+}
+
+func decodeLabel(data []byte) (label, error) {
+	d := newDecoder(labelMagic, data)
+	b := takeLabel(d)
+	return b, d.finish()
+}
+
+// snapshot is everything about a log at its recovery point, which is the end of
+// the last segment listed. It spares recovery from reading what lies before.
+type snapshot struct {
+	label
+	cuts      int64
+	hwm       int64
+	segments  []savedSegment // at least one
+	epochs    epochTable
+	producers producerTable
+}
+
+type savedSegment struct {
+	extent
+	indexEntries int
+}
+
+func (s snapshot) recoveryPoint() int64 { return s.segments[len(s.segments)-1].end.offset }
+
+func (s snapshot) encode() []byte {
+	e := newEncoder(snapshotMagic)
+	s.put(e)
+	e.ints(s.cuts, s.hwm)
+	e.count(len(s.segments))
+	for _, g := range s.segments {
+		e.ints(g.base, g.end.offset, g.end.pos, g.lastBatch.offset, g.lastBatch.pos, g.maxTimestamp, int64(g.indexEntries))
+		e.count(len(g.holes))
+		for _, h := range g.holes {
+			e.ints(h.from.offset, h.from.pos, h.to.offset, h.to.pos)
+		}
+	}
+	e.count(len(s.epochs))
+	for _, t := range s.epochs {
+		e.ints(int64(t.epoch), t.start)
+	}
+	e.ints(s.producers.forgotten)
+	e.count(len(s.producers.byID))
+	for _, id := range slices.Sorted(maps.Keys(s.producers.byID)) {
+		p := s.producers.byID[id]
+		e.ints(id, int64(p.epoch), p.firstOffset, p.lastSeen)
+		e.count(p.count)
+		for _, b := range p.batches[:p.count] {
+			e.ints(int64(b.firstSequence), int64(b.lastSequence), b.BaseOffset, b.NextOffset)
+		}
+	}
+	return e.finish()
+}
+
+func decodeSnapshot(data []byte) (snapshot, error) {
+	d := newDecoder(snapshotMagic, data)
+	s := snapshot{label: takeLabel(d), cuts: d.int(), hwm: d.int()}
+	for i := range d.count() {
+		g := takeSegment(d)
+		d.require(i == 0 || g.base == s.recoveryPoint() && g.base > s.segments[i-1].base)
+		s.segments = append(s.segments, g)
+	}
+	d.require(len(s.segments) > 0)
+	for i := range d.count() {
+		t := epochStart{d.int32(), d.int()}
+		d.require(i == 0 || t.epoch > s.epochs[i-1].epoch && t.start > s.epochs[i-1].start)
+		s.epochs = append(s.epochs, t)
+	}
+	s.producers.forgotten = d.int()
+	for range d.count() {
+		id := d.int()
+		p := &producer{epoch: int16(d.int32()), firstOffset: d.int(), lastSeen: d.int(), count: d.count()}
+		if d.require(p.count > 0 && p.count <= len(p.batches)); d.err != nil {
+			break
+		}
+		for i := range p.count {
+			p.batches[i] = producedBatch{d.int32(), d.int32(), offsets{d.int(), d.int()}}
+		}
+		s.producers.put(id, p)
+	}
+	return s, d.finish()
+}
+
+func takeSegment(d *decoder) savedSegment {
+	takeMark := func() mark { return mark{d.int(), d.int()} }
+	g := savedSegment{extent{base: d.int(), end: takeMark(), lastBatch: takeMark(), maxTimestamp: d.int()}, int(d.int32())}
+	at := g.first()
+	for range d.count() {
+		h := hole{takeMark(), takeMark()}
+		d.require(at.notAfter(h.from) && h.from.notAfter(h.to))
+		g.holes, at = append(g.holes, h), h.to
+	}
+	d.require(g.base >= 0 && at.notAfter(g.end) && g.end.pos <= maxFileBytes && g.indexEntries >= 0 &&
+		g.first().notAfter(g.lastBatch) && g.lastBatch.notAfter(g.end))
+	return g
+}

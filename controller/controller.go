@@ -255,8 +255,9 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 
 // Follow calls apply with the newest metadata whenever there is some, from the
 // image that shows this run's registration on, until ctx ends. A lease counts
-// only once apply has returned for the metadata that came before it.
-func (n *Node) Follow(ctx context.Context, apply func(*metadata.Image)) {
+// only once apply has returned for the metadata that came before it. An error
+// from apply fails the node.
+func (n *Node) Follow(ctx context.Context, apply func(*metadata.Image) error) {
 	var last *metadata.Image
 	for {
 		status, err := n.await(ctx, func(s quorum.Status) bool { return s.Image != last })
@@ -264,7 +265,10 @@ func (n *Node) Follow(ctx context.Context, apply func(*metadata.Image)) {
 			return
 		}
 		last = status.Image
-		apply(last)
+		if err := apply(last); err != nil {
+			n.stop(err)
+			return
+		}
 		n.step(func(now time.Duration) { n.machine.Applied(now, last.Version) })
 	}
 }

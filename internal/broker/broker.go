@@ -1,0 +1,123 @@
+// Package broker speaks Kafka's protocol to clients. Each API has a file, whose
+// handler decodes, calls replication or the controller, and encodes.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/weirlog/weir/internal/config"
+	"github.com/weirlog/weir/internal/metadata"
+	"github.com/weirlog/weir/internal/quorum"
+	"github.com/weirlog/weir/netio"
+	"github.com/weirlog/weir/replication"
+)
+
+// A Controller is what a broker needs of the control plane.
+type Controller interface {
+	Ask(context.Context, quorum.Request) (quorum.Reply, error)
+	Controller() int32
+}
+
+// Options configure a [Broker].
+type Options struct {
+	Config     config.Node
+	Version    string
+	Replicas   *replication.Replicas
+	Controller Controller
+	Logger     *slog.Logger
+}
+
+// A Broker serves the clients of all of a node's listeners.
+type Broker struct {
+	Options
+	// Traffic is for the listeners to count in.
+	Traffic netio.Counters
+
+	ctx         context.Context
+	producerIDs producerIDs
+	split       writeSplit
+	// decoding lets one large request at a time into kmsg.
+	decoding sync.Mutex
+}
+
+// New returns a broker. Requests stop waiting for the controller when ctx ends.
+func New(ctx context.Context, opts Options) *Broker {
+	return &Broker{Options: opts, ctx: ctx}
+}
+
+// Accept returns what serves the connections of the listener with that name.
+func (b *Broker) Accept(listener string) func(*netio.Conn) netio.Handler {
+	return func(conn *netio.Conn) netio.Handler {
+		c := &client{Broker: b, conn: conn, listener: listener, producer: b.Replicas.NewProducer(conn)}
+		return c.handle
+	}
+}
+
+// A client is the state of one connection.
+type client struct {
+	*Broker
+	conn     *netio.Conn
+	listener string
+	producer *replication.Producer
+	produced uint32 // requests, for sampling
+}
+
+// An endpoint is a broker as the clients of one listener reach it.
+type endpoint struct {
+	id   int32
+	host string
+	port int32
+	rack *string
+}
+
+// endpoint returns a broker's address, unless it has none that clients should try.
+func (c *client) endpoint(image *metadata.Image, id int32) (endpoint, bool) {
+	b := image.Brokers[id]
+	if b == nil || b.State == metadata.Fenced && id != c.Config.ID {
+		return endpoint{}, false
+	}
+	for _, l := range b.Listeners {
+		if l.Name == c.listener {
+			e := endpoint{id: id, host: l.Host, port: l.Port}
+			if b.Rack != "" {
+				e.rack = &b.Rack
+			}
+			return e, true
+		}
+	}
+	return endpoint{}, false
+}
+
+// A topicRef names a topic as a request does: by name or by id.
+type topicRef struct {
+	name []byte
+	id   metadata.ID
+	byID bool
+}
+
+func (r topicRef) find(view *replication.View) *replication.Topic {
+	if r.byID {
+		return view.Topic(r.id)
+	}
+	return view.TopicNamed(r.name)
+}
+
+// partition returns this node's replica of a partition of t, which r names.
+func (r topicRef) partition(t *replication.Topic, index int32) (*replication.Partition, error) {
+	switch p := t.Local(index); {
+	case p != nil:
+		return p, nil
+	case t == nil && r.byID:
+		return nil, errUnknownTopicID
+	case t == nil || t.Partition(index) == nil:
+		return nil, errUnknownPartition
+	}
+	return nil, replication.ErrNotLeader
+}
+
+func (c *client) partitionNamed(topic string, index int32) (*replication.Partition, error) {
+	ref := topicRef{name: []byte(topic)}
+	return ref.partition(ref.find(c.Replicas.View()), index)
+}

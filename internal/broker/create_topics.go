@@ -1,0 +1,177 @@
+package broker
+
+// CreateTopics, versions 0 to 7.
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/internal/config"
+	"github.com/weirlog/weir/internal/metadata"
+	"github.com/weirlog/weir/internal/quorum"
+)
+
+const (
+	minAdminWait, maxAdminWait = 2 * time.Second, time.Minute
+	noController               = "No controller answered in time, and the change may yet be made. Check that most of the voters are running."
+)
+
+// reservedTopics are Kafka's own, whose names no client's topic may take.
+var reservedTopics = []string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}
+
+var causeCodes = map[metadata.Cause]*kerr.Error{
+	metadata.TopicExists:          kerr.TopicAlreadyExists,
+	metadata.NameCollides:         kerr.InvalidTopicException,
+	metadata.BadPartitions:        kerr.InvalidPartitions,
+	metadata.BadReplicationFactor: kerr.InvalidReplicationFactor,
+	metadata.BadAssignment:        kerr.InvalidReplicaAssignment,
+}
+
+type refusal struct {
+	code    *kerr.Error
+	message string
+}
+
+// ask waits for the controller for about as long as the client said that it would.
+func (c *client) ask(r quorum.Request, timeoutMillis int32) (quorum.Reply, error) {
+	ctx, cancel := context.WithTimeout(c.ctx, min(max(time.Duration(timeoutMillis)*time.Millisecond, minAdminWait), maxAdminWait))
+	defer cancel()
+	return c.Controller.Ask(ctx, r)
+}
+
+func (c *client) createTopics(req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+	named := map[string]int{}
+	for _, t := range req.Topics {
+		named[t.Topic]++
+	}
+	refusals := map[string]*refusal{}
+	var specs []metadata.TopicSpec
+	for _, t := range req.Topics {
+		spec, r := c.topicSpec(t)
+		if named[t.Topic] > 1 {
+			r = &refusal{kerr.InvalidRequest, "Duplicate topic name."}
+		}
+		if refusals[t.Topic] = r; r == nil {
+			specs = append(specs, spec)
+		}
+	}
+	image := c.create(specs, req, refusals)
+
+	resp := kmsg.NewPtrCreateTopicsResponse()
+	for _, t := range req.Topics {
+		if named[t.Topic] == 0 {
+			continue
+		}
+		named[t.Topic] = 0
+		out := kmsg.NewCreateTopicsResponseTopic()
+		out.Topic = t.Topic
+		if r := refusals[t.Topic]; r != nil {
+			out.ErrorCode, out.ErrorMessage = r.code.Code, &r.message
+		} else if made := image.TopicNamed([]byte(t.Topic)); made != nil {
+			c.describeCreated(&out, made, req.ValidateOnly)
+		}
+		resp.Topics = append(resp.Topics, out)
+	}
+	return resp
+}
+
+// create makes topics, or only pretends to. It notes the refusals, and returns
+// an image with the rest.
+func (c *client) create(specs []metadata.TopicSpec, req *kmsg.CreateTopicsRequest, refusals map[string]*refusal) *metadata.Image {
+	var reply quorum.Reply
+	var err error
+	image := c.Replicas.View().Image
+	if req.ValidateOnly {
+		draft := metadata.NewDraft(image, 0, false)
+		for _, spec := range specs {
+			_, r := draft.CreateTopic(spec, 0)
+			reply.Refusals = append(reply.Refusals, r)
+		}
+		image = draft.Image()
+	} else if len(specs) > 0 {
+		reply, err = c.ask(quorum.Request{Create: specs}, req.TimeoutMillis)
+		image = c.Replicas.View().Image
+	}
+	for i, spec := range specs {
+		if err != nil {
+			refusals[spec.Name] = &refusal{kerr.RequestTimedOut, noController}
+		} else if r := reply.Refusals[i]; r != nil {
+			refusals[spec.Name] = &refusal{causeCodes[r.Cause], r.Message}
+		}
+	}
+	return image
+}
+
+func (c *client) describeCreated(out *kmsg.CreateTopicsResponseTopic, t *metadata.Topic, pretended bool) {
+	if !pretended {
+		out.TopicID = t.ID
+	}
+	out.NumPartitions, out.ReplicationFactor = int32(len(t.Partitions)), int16(len(t.Partitions[0].Replicas))
+	defaults := c.Config.Topic
+	defaults.MinISR = t.RequiredISR(t.Partitions[0])
+	for _, s := range defaults.Describe(t.Settings) {
+		source := kmsg.ConfigSourceDefaultConfig
+		if s.Overridden {
+			source = kmsg.ConfigSourceDynamicTopicConfig
+		}
+		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: s.Name, Value: &s.Value, Source: int8(source)})
+	}
+}
+
+// topicSpec checks all of a topic that does not depend on the cluster, and
+// fills in this node's defaults.
+func (c *client) topicSpec(t kmsg.CreateTopicsRequestTopic) (spec metadata.TopicSpec, _ *refusal) {
+	if err := config.CheckTopicName(t.Topic); err != nil {
+		return spec, &refusal{kerr.InvalidTopicException, err.Error()}
+	}
+	spec = metadata.TopicSpec{Name: t.Topic, Partitions: t.NumPartitions, ReplicationFactor: t.ReplicationFactor, Settings: map[string]string{}}
+	switch assigned := len(t.ReplicaAssignment) > 0; {
+	case slices.Contains(reservedTopics, t.Topic):
+		return spec, &refusal{kerr.InvalidRequest, fmt.Sprintf("The name %s is reserved for an internal topic.", t.Topic)}
+	case assigned && (t.NumPartitions != -1 || t.ReplicationFactor != -1):
+		return spec, &refusal{kerr.InvalidRequest, "With an assignment, the number of partitions and the replication factor must be -1."}
+	case t.ReplicationFactor == 0 || t.ReplicationFactor < -1:
+		return spec, &refusal{kerr.InvalidReplicationFactor, "The replication factor must be positive, or -1 for the default."}
+	case assigned:
+		spec.Assignment = make([][]int32, len(t.ReplicaAssignment))
+	}
+	for _, a := range t.ReplicaAssignment {
+		if a.Partition < 0 || int(a.Partition) >= len(spec.Assignment) || spec.Assignment[a.Partition] != nil || len(a.Replicas) == 0 {
+			return spec, &refusal{kerr.InvalidReplicaAssignment, "An assignment must give replicas to each partition once, counting from 0."}
+		}
+		spec.Assignment[a.Partition] = a.Replicas
+	}
+	if t.NumPartitions == -1 {
+		spec.Partitions = c.Config.NumPartitions
+	}
+	if t.ReplicationFactor == -1 {
+		spec.ReplicationFactor = c.Config.ReplicationFactor
+	}
+	return spec, c.addSettings(&spec, t.Configs)
+}
+
+func (c *client) addSettings(spec *metadata.TopicSpec, configs []kmsg.CreateTopicsRequestTopicConfig) *refusal {
+	for _, s := range configs {
+		if s.Value == nil {
+			return &refusal{kerr.InvalidConfig, fmt.Sprintf("The setting %q has no value.", s.Name)}
+		}
+		spec.Settings[s.Name] = *s.Value
+	}
+	defaults := c.Config.Topic
+	defaults.MinISR = c.Config.MinISR
+	settings, err := defaults.With(spec.Settings)
+	if err != nil {
+		return &refusal{kerr.InvalidConfig, err.Error()}
+	}
+	// The controller and every leader must agree on these, so they go into the metadata.
+	spec.MinISR = settings.MinISR
+	if _, set := spec.Settings["unclean.leader.election.enable"]; set {
+		spec.Unclean = &settings.UncleanElection
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package broker
+
+// DeleteTopics, versions 0 to 6.
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/internal/metadata"
+	"github.com/weirlog/weir/internal/quorum"
+)
+
+func (c *client) deleteTopics(req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+	asked := req.Topics
+	for _, name := range req.TopicNames {
+		asked = append(asked, kmsg.DeleteTopicsRequestTopic{Topic: &name})
+	}
+	resp := kmsg.NewPtrDeleteTopicsResponse()
+	// An empty request brings this broker up to date, so that it finds a topic
+	// which was made through another a moment ago.
+	_, err := c.ask(quorum.Request{}, req.TimeoutMillis)
+	image := c.Replicas.View().Image
+	var doomed []metadata.ID
+	for _, ask := range asked {
+		out := kmsg.DeleteTopicsResponseTopic{Topic: ask.Topic, TopicID: ask.TopicID}
+		if t, r := c.findDoomed(image, ask, req.Version); r != nil {
+			out.ErrorCode, out.ErrorMessage = r.code.Code, &r.message
+		} else {
+			out.Topic, out.TopicID, doomed = &t.Name, t.ID, append(doomed, t.ID)
+		}
+		resp.Topics = append(resp.Topics, out)
+	}
+	if err == nil && len(doomed) > 0 {
+		_, err = c.ask(quorum.Request{Delete: doomed}, req.TimeoutMillis)
+	}
+	for i := range resp.Topics {
+		if out := &resp.Topics[i]; err != nil && out.ErrorCode == 0 {
+			out.ErrorCode, out.ErrorMessage = kerr.RequestTimedOut.Code, new(noController)
+		}
+	}
+	return resp
+}
+
+func (c *client) findDoomed(image *metadata.Image, ask kmsg.DeleteTopicsRequestTopic, version int16) (*metadata.Topic, *refusal) {
+	const disabled = "Topic deletion is disabled by delete.topic.enable."
+	byID := ask.TopicID != metadata.ID{}
+	switch {
+	case !c.Config.DeleteTopics && version < 3:
+		return nil, &refusal{kerr.InvalidRequest, disabled}
+	case !c.Config.DeleteTopics:
+		return nil, &refusal{kerr.TopicDeletionDisabled, disabled}
+	case byID == (ask.Topic != nil):
+		return nil, &refusal{kerr.InvalidRequest, "Give a topic's name or its id, and not both."}
+	case byID && image.Topic(ask.TopicID) == nil:
+		return nil, &refusal{kerr.UnknownTopicID, "No topic has that id."}
+	case byID:
+		return image.Topic(ask.TopicID), nil
+	}
+	if t := image.TopicNamed([]byte(*ask.Topic)); t != nil {
+		return t, nil
+	}
+	return nil, &refusal{kerr.UnknownTopicOrPartition, "No topic has that name."}
+}

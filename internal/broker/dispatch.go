@@ -1,0 +1,136 @@
+package broker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/internal/nodestats"
+	"github.com/weirlog/weir/netio"
+)
+
+const (
+	// kmsg trusts an array's count as far as there are bytes left, so a request
+	// can make it allocate some 64 times its size. Those that it decodes are
+	// therefore bounded, and the larger ones take turns.
+	maxDecodedRequest = 4 << 20
+	smallRequest      = 16 << 10
+)
+
+// An api is a request that is served. The table of them drives both dispatch and ApiVersions.
+type api struct {
+	key      kmsg.Key
+	min, max int16
+	flexible int16 // the first version with tagged fields
+	handle   func(c *client, h header, body []byte) error
+}
+
+var apis []api
+
+func init() {
+	apis = []api{
+		{kmsg.Produce, 0, 13, 9, (*client).produce},
+		{kmsg.Fetch, 4, 18, 12, (*client).fetch},
+		{kmsg.ListOffsets, 1, 11, 6, decoded((*client).listOffsets)},
+		{kmsg.Metadata, 0, 13, 9, decoded((*client).metadata)},
+		{kmsg.FindCoordinator, 0, 6, 3, decoded((*client).findCoordinator)},
+		{kmsg.ApiVersions, 0, 5, 3, decoded((*client).apiVersions)},
+		{kmsg.CreateTopics, 0, 7, 5, decoded((*client).createTopics)},
+		{kmsg.DeleteTopics, 0, 6, 4, decoded((*client).deleteTopics)},
+		{kmsg.InitProducerID, 0, 5, 2, decoded((*client).initProducerID)},
+		{kmsg.OffsetForLeaderEpoch, 2, 4, 4, decoded((*client).offsetForLeaderEpoch)},
+	}
+}
+
+type header struct {
+	key         kmsg.Key
+	version     int16
+	correlation int32
+	flexible    bool
+}
+
+// begin appends the header of the response, and returns an encoder for its body.
+func (h header) begin(dst []byte) encoder {
+	e := encoder{kbin.AppendInt32(dst, h.correlation), h.flexible}
+	if h.key != kmsg.ApiVersions { // a client must be able to read this one at any version
+		e.noTags()
+	}
+	return e
+}
+
+func (c *client) handle(frame []byte) error {
+	d := decoder{Reader: kbin.Reader{Src: frame}}
+	h := header{key: kmsg.Key(d.Int16()), version: d.Int16(), correlation: d.Int32()}
+	d.text() // the client id, which is never compact
+	if !d.Ok() {
+		return errMalformed
+	}
+	if int16(h.key) == nodestats.APIKey {
+		return c.stats(h)
+	}
+	for i := range apis {
+		a := &apis[i]
+		if a.key != h.key {
+			continue
+		}
+		if h.version < a.min || h.version > a.max {
+			if a.key == kmsg.ApiVersions {
+				c.queue(h, unsupportedAPIVersions(a))
+				return nil
+			}
+			return fmt.Errorf("%s is served at versions %d to %d, not %d", a.key.Name(), a.min, a.max, h.version)
+		}
+		h.flexible = h.version >= a.flexible
+		d.flexible = h.flexible
+		if d.skipTags(); !d.Ok() {
+			return errMalformed
+		}
+		if err := a.handle(c, h, d.Src); err != nil {
+			return fmt.Errorf("%s v%d: %w", a.key.Name(), h.version, err)
+		}
+		return nil
+	}
+	return fmt.Errorf("the API %s (key %d) is not served", h.key.Name(), h.key)
+}
+
+// decoded makes a handler of a function from one kmsg message to another.
+func decoded[Request kmsg.Request, Response kmsg.Response](serve func(*client, Request) Response) func(*client, header, []byte) error {
+	return func(c *client, h header, body []byte) error {
+		request := h.key.Request().(Request)
+		request.SetVersion(h.version)
+		if err := c.decode(request, body); err != nil {
+			return err
+		}
+		response := serve(c, request)
+		response.SetVersion(h.version)
+		c.queue(h, response)
+		return nil
+	}
+}
+
+func (b *Broker) decode(request kmsg.Request, body []byte) error {
+	if len(body) > maxDecodedRequest {
+		return fmt.Errorf("the request has %d bytes, where at most %d are allowed", len(body), maxDecodedRequest)
+	}
+	if len(body) > smallRequest {
+		b.decoding.Lock()
+		defer b.decoding.Unlock()
+	}
+	if request.ReadFrom(body) != nil {
+		return errMalformed
+	}
+	return nil
+}
+
+func (c *client) queue(h header, response kmsg.Response) {
+	c.conn.Queue(encoded(response.AppendTo(h.begin(nil).buf)))
+}
+
+// encoded is a reply that waits for nothing.
+type encoded []byte
+
+func (encoded) Ready() bool             { return true }
+func (encoded) Deadline() time.Time     { return time.Time{} }
+func (e encoded) Write(w *netio.Writer) { w.Buf = append(w.Buf, e...) }

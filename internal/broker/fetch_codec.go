@@ -1,0 +1,117 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/weirlog/weir/netio"
+	"github.com/weirlog/weir/replication"
+)
+
+// decode reads the request up to its last partition. What follows is about
+// sessions and racks.
+func (f *fetch) decode(body []byte) bool {
+	d := decoder{Reader: kbin.Reader{Src: body}, flexible: f.flexible}
+	if f.version <= 14 {
+		d.Int32() // the replica id: followers have their own protocol
+	}
+	f.deadline = time.Now().Add(time.Duration(d.Int32()) * time.Millisecond)
+	f.minBytes, f.maxBytes, f.readCommitted = int(d.Int32()), int(d.Int32()), d.Int8() == 1
+	if f.version >= 7 {
+		d.Int32() // the session's id
+		epoch := d.Int32()
+		f.inSession = epoch != 0 && epoch != -1
+	}
+	for range d.count() {
+		t := topicEntry{d.topic(f.version >= 13, &f.names), d.count()}
+		f.topics = append(f.topics, t)
+		for range t.count {
+			f.entries = append(f.entries, f.decodeEntry(&d))
+		}
+		d.skipTags()
+	}
+	return d.Ok()
+}
+
+func (f *fetch) decodeEntry(d *decoder) fetchEntry {
+	e := fetchEntry{index: d.Int32(), request: replication.Fetch{LeaderEpoch: replication.AnyEpoch}}
+	if f.version >= 9 {
+		e.request.LeaderEpoch = d.Int32()
+	}
+	e.request.Offset = d.Int64()
+	if f.version >= 12 {
+		d.Int32() // the last fetched epoch, which only Kafka's followers send
+	}
+	if f.version >= 5 {
+		d.Int64() // and likewise their log start
+	}
+	e.request.MaxBytes = int(d.Int32())
+	d.skipTags()
+	return e
+}
+
+// encode writes the response, and hands the records over to w.
+func (f *fetch) encode(w *netio.Writer) {
+	e := f.begin(w.Buf)
+	e.int32(0) // throttle time
+	if f.version >= 7 {
+		code := int16(0)
+		if f.inSession {
+			code = kerr.FetchSessionIDNotFound.Code
+		}
+		e.int16(code)
+		e.int32(0) // no session
+	}
+	var leaders redirects
+	e.length(len(f.topics))
+	entries := f.entries
+	for _, t := range f.topics {
+		e.topic(t.topicRef)
+		e.length(t.count)
+		for i := range entries[:t.count] {
+			entry, l := &entries[i], leader{}
+			if entry.err != nil && f.version >= 16 {
+				l = leaders.add(f.c, entry.err, t.topicRef, entry.index)
+			}
+			f.encodeEntry(&e, entry)
+			if entry.Records.Len > 0 {
+				w.Buf = e.buf
+				w.AddRange(entry.Records)
+			}
+			e.leaderTag(1, l)
+		}
+		entries = entries[t.count:]
+		e.noTags()
+	}
+	e.redirectsTag(leaders)
+	w.Buf = e.buf
+}
+
+// encodeEntry writes a partition up to the length of its records.
+func (f *fetch) encodeEntry(e *encoder, entry *fetchEntry) {
+	code, hw, start := readErrorCode(entry.err), entry.HighWatermark, entry.Start
+	if entry.err != nil {
+		hw, start = -1, -1
+	}
+	if code == kerr.KafkaStorageError.Code && f.version < 6 {
+		code = kerr.NotLeaderForPartition.Code // those clients know no other code to retry on
+	}
+	e.int32(entry.index)
+	e.int16(code)
+	e.int64(hw)
+	e.int64(hw) // the last stable offset, as there are no transactions
+	if f.version >= 5 {
+		e.int64(start)
+	}
+	if f.readCommitted {
+		e.length(0) // aborted transactions
+	} else {
+		e.length(-1)
+	}
+	if f.version >= 11 {
+		e.int32(-1) // the preferred replica
+	}
+	e.length(entry.Records.Len)
+}

@@ -1,0 +1,91 @@
+package broker
+
+// ListOffsets, versions 1 to 11.
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/engine"
+	"github.com/weirlog/weir/replication"
+)
+
+// Timestamps that stand for something else. Those below ask about tiered
+// storage, and find nothing.
+const (
+	latestOffset        = -1
+	earliestOffset      = -2
+	greatestTimestamp   = -3
+	earliestLocalOffset = -4
+)
+
+var noOffset = engine.TimeOffset{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
+
+func (c *client) listOffsets(req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	type key struct {
+		topic string
+		index int32
+	}
+	named := map[key]int{}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			named[key{t.Topic, p.Partition}]++
+		}
+	}
+	resp := kmsg.NewPtrListOffsetsResponse()
+	for _, t := range req.Topics {
+		topic := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
+		for _, ask := range t.Partitions {
+			p, err := c.partitionNamed(t.Topic, ask.Partition)
+			found := noOffset
+			if named[key{t.Topic, ask.Partition}] > 1 {
+				err = errNamedTwice
+			} else if err == nil {
+				found, err = findOffset(p, ask.CurrentLeaderEpoch, ask.Timestamp)
+			}
+			code := readErrorCode(err)
+			if code == kerr.OffsetNotAvailable.Code && req.Version < 5 {
+				code = kerr.LeaderNotAvailable.Code
+			}
+			topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsResponseTopicPartition{
+				Partition: ask.Partition, ErrorCode: code, Timestamp: found.Timestamp, Offset: found.Offset, LeaderEpoch: found.LeaderEpoch,
+			})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func findOffset(p *replication.Partition, epoch int32, timestamp int64) (engine.TimeOffset, error) {
+	bounds := p.Bounds
+	if timestamp == latestOffset || timestamp == greatestTimestamp {
+		bounds = p.Latest
+	}
+	b, err := bounds(epoch)
+	if err != nil {
+		return noOffset, err
+	}
+	found, ok := noOffset, true
+	switch {
+	case timestamp == latestOffset:
+		found.Offset, found.LeaderEpoch = b.HighWatermark, b.LeaderEpoch
+	case timestamp == earliestOffset || timestamp == earliestLocalOffset:
+		found.Offset = b.Start
+		if found.LeaderEpoch, _ = p.Log().EpochAt(b.Start); found.LeaderEpoch < 0 {
+			found.LeaderEpoch = b.LeaderEpoch
+		}
+	case timestamp == greatestTimestamp:
+		found, ok, err = p.Log().MaxTimestamp(b.HighWatermark)
+	case timestamp >= 0:
+		// "There is none" is a claim about the latest offset too.
+		if found, ok, err = p.Log().OffsetForTime(timestamp, b.HighWatermark); !ok && err == nil {
+			if b, err = p.Latest(epoch); err == nil {
+				found, ok, err = p.Log().OffsetForTime(timestamp, b.HighWatermark)
+			}
+		}
+	}
+	if !ok || err != nil {
+		return noOffset, err
+	}
+	return found, nil
+}

@@ -1,0 +1,138 @@
+package broker
+
+// Metadata, versions 0 to 13.
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/internal/config"
+	"github.com/weirlog/weir/internal/metadata"
+	"github.com/weirlog/weir/internal/quorum"
+	"github.com/weirlog/weir/replication"
+)
+
+const (
+	// autoCreateWait is how long Metadata waits for a topic that it asked for.
+	// After that the client is told to ask again.
+	autoCreateWait = time.Second
+	// Everything is allowed. These are Kafka's sets of operations, as bits.
+	topicOperations   = 0b1101_1111_1000
+	clusterOperations = 0b1_1111_1010_0000
+)
+
+func (c *client) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	var failures map[string]int16
+	if c.Config.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
+		failures = c.autoCreate(req.Topics)
+	}
+	view := c.Replicas.View()
+	resp := kmsg.NewPtrMetadataResponse()
+	resp.ClusterID, resp.ControllerID = &view.Image.Cluster, c.Config.ID
+	reachable := map[int32]bool{}
+	for _, b := range view.Image.SortedBrokers() {
+		if e, ok := c.endpoint(view.Image, b.ID); ok {
+			reachable[b.ID] = true
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: e.id, Host: e.host, Port: e.port, Rack: e.rack})
+		}
+	}
+	// Any broker forwards to the controller, so one stands in for it if need be.
+	if id := c.Controller.Controller(); reachable[id] {
+		resp.ControllerID = id
+	}
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = clusterOperations
+	}
+
+	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		for _, t := range view.Image.Topics() {
+			resp.Topics = append(resp.Topics, c.describeTopic(view.Topic(t.ID), reachable, req))
+		}
+	}
+	described := map[*replication.Topic]bool{}
+	for _, ask := range req.Topics {
+		ref := topicRef{id: ask.TopicID, byID: ask.Topic == nil || ask.TopicID != metadata.ID{}}
+		if !ref.byID {
+			ref.name = []byte(*ask.Topic)
+		}
+		if t := ref.find(view); t == nil {
+			resp.Topics = append(resp.Topics, missingTopic(ref, failures, req.Version))
+		} else if !described[t] {
+			described[t] = true
+			resp.Topics = append(resp.Topics, c.describeTopic(t, reachable, req))
+		}
+	}
+	return resp
+}
+
+func missingTopic(ref topicRef, failures map[string]int16, version int16) kmsg.MetadataResponseTopic {
+	topic := kmsg.NewMetadataResponseTopic()
+	name := string(ref.name)
+	if !ref.byID || version < 12 {
+		topic.Topic = &name
+	}
+	switch {
+	case ref.byID:
+		topic.TopicID, topic.ErrorCode = ref.id, kerr.UnknownTopicID.Code
+	case config.CheckTopicName(name) != nil:
+		topic.ErrorCode = kerr.InvalidTopicException.Code
+	case failures[name] != 0:
+		topic.ErrorCode = failures[name]
+	default:
+		topic.ErrorCode = kerr.UnknownTopicOrPartition.Code
+	}
+	return topic
+}
+
+func (c *client) describeTopic(t *replication.Topic, reachable map[int32]bool, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+	topic := kmsg.NewMetadataResponseTopic()
+	topic.Topic, topic.TopicID = &t.Name, t.ID
+	if req.IncludeTopicAuthorizedOperations {
+		topic.AuthorizedOperations = topicOperations
+	}
+	topic.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
+	for i, p := range t.Partitions {
+		out := &topic.Partitions[i]
+		out.Partition, out.Leader, out.LeaderEpoch, out.Replicas, out.ISR = int32(i), p.Leader, p.LeaderEpoch, p.Replicas, p.ISR
+		for _, id := range p.Replicas {
+			if !reachable[id] {
+				out.OfflineReplicas = append(out.OfflineReplicas, id)
+			}
+		}
+		if !reachable[p.Leader] || p.Leader == c.Config.ID && !t.Local(int32(i)).Serving() {
+			out.Leader, out.ErrorCode = metadata.NoLeader, kerr.LeaderNotAvailable.Code
+		}
+	}
+	return topic
+}
+
+// autoCreate creates the named topics that do not exist, and returns the error
+// codes of those that still may not.
+func (c *client) autoCreate(asked []kmsg.MetadataRequestTopic) map[string]int16 {
+	view, failures := c.Replicas.View(), map[string]int16{}
+	var request quorum.Request
+	for _, ask := range asked {
+		if ask.Topic == nil || failures[*ask.Topic] != 0 || view.TopicNamed([]byte(*ask.Topic)) != nil {
+			continue
+		}
+		spec, refusal := c.topicSpec(kmsg.CreateTopicsRequestTopic{Topic: *ask.Topic, NumPartitions: -1, ReplicationFactor: -1})
+		if refusal == nil {
+			request.Create, failures[spec.Name] = append(request.Create, spec), kerr.LeaderNotAvailable.Code
+		}
+	}
+	if len(request.Create) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, autoCreateWait)
+	defer cancel()
+	reply, _ := c.Controller.Ask(ctx, request) // with no reply, the failures stand
+	for i, refusal := range reply.Refusals {
+		if refusal != nil && refusal.Cause != metadata.TopicExists {
+			failures[request.Create[i].Name] = causeCodes[refusal.Cause].Code
+		}
+	}
+	return failures
+}

@@ -1,0 +1,169 @@
+package broker
+
+// Produce, versions 0 to 13. Those before 3 carry the old message formats and
+// are refused, but librdkafka compresses only if version 0 is advertised.
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weirlog/weir/netio"
+	"github.com/weirlog/weir/replication"
+	"github.com/weirlog/weir/segment/batch"
+)
+
+const (
+	acksNone, acksLeader, acksAll = 0, 1, -1
+	// maxPooledEntries keeps a rare huge request from staying in a pool.
+	maxPooledEntries = 4096
+)
+
+// A produce is a request and then its reply.
+type produce struct {
+	header
+	c        *client
+	acks     int16
+	timeout  time.Duration
+	arrived  time.Time
+	topics   []topicEntry
+	entries  []produceEntry
+	names    []byte
+	resolved int // the entries before this one have their result
+	sample   *sample
+}
+
+// A topicEntry is a topic of a request, whose partitions are the next count entries.
+type topicEntry struct {
+	topicRef
+	count int
+}
+
+type produceEntry struct {
+	index     int32
+	records   []byte // in the frame, so only while the request is handled
+	partition *replication.Partition
+	write     replication.Write
+	err       error
+}
+
+var produces sync.Pool
+
+func (c *client) produce(h header, body []byte) error {
+	p, ok := produces.Get().(*produce)
+	if !ok {
+		p = new(produce)
+	}
+	p.header, p.c, p.arrived = h, c, time.Now()
+	if !p.decode(body) {
+		p.release()
+		return errMalformed
+	}
+	if c.produced++; p.acks == acksAll && c.produced%sampleEvery == 1 {
+		p.sample = &sample{split: &c.split, last: p.arrived}
+	}
+	p.validate()
+	p.sample.lap(validating)
+	p.append()
+	p.sample.lap(appending)
+	if p.acks != acksNone {
+		c.conn.Queue(p)
+		return nil
+	}
+	// With no reply, closing the connection is the only way to say that something is wrong.
+	defer p.release()
+	for i := range p.entries {
+		if err := p.entries[i].err; err != nil {
+			return fmt.Errorf("acks=0, and a batch was refused: %w", err)
+		}
+	}
+	return nil
+}
+
+// validate finds each partition and checks its batch, under no lock.
+func (p *produce) validate() {
+	view, entries := p.c.Replicas.View(), p.entries
+	for _, ref := range p.topics {
+		t := ref.find(view)
+		for i := range entries[:ref.count] {
+			e := &entries[i]
+			if e.partition, e.err = ref.partition(t, e.index); e.err == nil {
+				e.err = p.check(e.records, t.Config.MaxBatchBytes)
+			}
+		}
+		entries = entries[ref.count:]
+	}
+}
+
+func (p *produce) check(records []byte, maxBytes int) error {
+	switch {
+	case p.acks != acksNone && p.acks != acksLeader && p.acks != acksAll:
+		return errAcks
+	case p.version < 3:
+		return errOldProduce
+	}
+	switch b, err := batch.Validate(records, batch.Limits{MaxBytes: maxBytes}); {
+	case err != nil:
+		return err
+	case b.Transactional():
+		return errTransactional
+	case b.Codec() == batch.Zstd && p.version < 7:
+		return errEarlyZstd
+	}
+	return nil
+}
+
+func (p *produce) append() {
+	producer := p.c.producer
+	producer.Begin()
+	defer producer.End()
+	for i := range p.entries {
+		e := &p.entries[i]
+		if e.err == nil {
+			e.write, e.err = producer.Append(e.partition, e.records, p.acks == acksAll)
+		}
+		e.records = nil
+	}
+}
+
+// Ready implements [netio.Reply].
+func (p *produce) Ready() bool {
+	for p.resolved < len(p.entries) && p.entries[p.resolved].resolve() {
+		p.resolved++
+	}
+	return p.resolved == len(p.entries)
+}
+
+func (e *produceEntry) resolve() (done bool) {
+	if e.err != nil {
+		return true
+	}
+	done, e.err = e.write.Result()
+	return done
+}
+
+// Deadline implements [netio.Reply].
+func (p *produce) Deadline() time.Time { return p.arrived.Add(p.timeout) }
+
+// Write implements [netio.Reply].
+func (p *produce) Write(w *netio.Writer) {
+	for i := p.resolved; i < len(p.entries); i++ {
+		if e := &p.entries[i]; !e.resolve() {
+			e.err = errTimedOut
+		}
+	}
+	p.sample.lap(replicating)
+	w.Buf = p.encode(w.Buf)
+	if p.sample != nil {
+		w.AddRange(netio.Range{Owner: p.sample})
+	}
+	p.release()
+}
+
+func (p *produce) release() {
+	if cap(p.entries)+cap(p.topics) <= maxPooledEntries && cap(p.names) <= 64*maxPooledEntries {
+		clear(p.entries)
+		*p = produce{topics: p.topics[:0], entries: p.entries[:0], names: p.names[:0]}
+		produces.Put(p)
+	}
+}

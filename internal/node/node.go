@@ -1,0 +1,258 @@
+// Package node puts one running node together from the other packages, and
+// owns the order in which they start and stop.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirlog/weir/controller"
+	"github.com/weirlog/weir/engine"
+	"github.com/weirlog/weir/internal/broker"
+	"github.com/weirlog/weir/internal/config"
+	"github.com/weirlog/weir/internal/metadata"
+	"github.com/weirlog/weir/internal/peer"
+	"github.com/weirlog/weir/netio"
+	"github.com/weirlog/weir/replication"
+)
+
+const (
+	handOverTimeout = 5 * time.Second
+	// linger lets requests that were on their way during a handover learn where to go.
+	linger = 50 * time.Millisecond
+	// complainAfter is how long a start may take before the log says what it waits for.
+	complainAfter = 5 * time.Second
+)
+
+// Options are what a node needs besides its settings.
+type Options struct {
+	Logger  *slog.Logger
+	Version string
+	// Ready, if set, is called once the node is serving.
+	Ready func()
+}
+
+type node struct {
+	Options
+	cfg config.Node
+	// failed ends with the first error that the node cannot go on after.
+	failed context.Context
+	fail   context.CancelCauseFunc
+
+	store, metadataStore *engine.Store // one and the same, unless metadata.log.dir is set
+	// epoch goes into the clean-stop marker. Until this run has registered and
+	// can change the logs, the last run's still holds.
+	epoch atomic.Int64
+
+	listeners []*net.TCPListener
+	endpoint  *peer.Endpoint
+	control   *controller.Node
+	replicas  atomic.Pointer[replication.Replicas]
+	servers   []*netio.Server
+	following sync.WaitGroup
+}
+
+// Run runs a node until ctx ends, and then hands over its work and stops it
+// cleanly. It returns early if the node cannot start or cannot go on.
+func Run(ctx context.Context, cfg config.Node, opts Options) error {
+	n := &node{Options: opts, cfg: cfg}
+	n.failed, n.fail = context.WithCancelCause(context.Background())
+	starting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(n.failed, cancel)
+
+	err := n.start(starting)
+	if err == nil {
+		select {
+		case <-ctx.Done():
+			n.handOver()
+		case <-n.failed.Done():
+		}
+	} else if errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	err = cmp.Or(context.Cause(n.failed), err)
+	return errors.Join(err, n.stop())
+}
+
+func (n *node) start(ctx context.Context) error {
+	began := time.Now()
+	if err := n.openStores(); err != nil {
+		return err
+	}
+	if err := n.listen(); err != nil {
+		return err
+	}
+	if err := n.joinCluster(ctx); err != nil {
+		return err
+	}
+	if n.cfg.Broker {
+		n.replicate()
+	}
+	complaint := time.AfterFunc(complainAfter, func() {
+		n.Logger.Warn("still waiting for a controller, which needs most of the voters to be running and to reach this node", "peer", n.cfg.PeerAddr)
+	})
+	defer complaint.Stop()
+	if err := n.control.AwaitReady(ctx); err != nil {
+		return err
+	}
+	var clients []string
+	if n.cfg.Broker {
+		clients = n.serve()
+	}
+	n.Logger.Info("serving", "node", n.cfg.ID, "clients", clients, "peer", n.cfg.PeerAddr, "dir", n.cfg.LogDir,
+		"cluster", n.store.Identity().ClusterID, "version", n.Version, "took", time.Since(began).Round(time.Millisecond))
+	if n.Ready != nil {
+		n.Ready()
+	}
+	return nil
+}
+
+func (n *node) joinCluster(ctx context.Context) (err error) {
+	opts := controller.Options{
+		Endpoint:        n.endpoint,
+		Voters:          n.cfg.Voters,
+		Bootstrap:       n.cfg.Bootstrap,
+		Cluster:         cmp.Or(n.store.Identity().ClusterID, n.metadataStore.Identity().ClusterID),
+		Claim:           n.claim,
+		RenewInterval:   n.cfg.HeartbeatInterval,
+		Lease:           n.cfg.SessionTimeout,
+		UncleanElection: n.cfg.UncleanElection,
+		Logger:          n.Logger,
+	}
+	if n.cfg.Controller {
+		opts.RaftDir = filepath.Join(n.cfg.MetadataDir, "controller")
+	}
+	if n.cfg.Broker {
+		self := metadata.Broker{ID: n.cfg.ID, Run: rand.Uint64(), Dir: n.store.Identity().DirID, Rack: n.cfg.Rack, PeerAddr: n.cfg.PeerAddr}
+		for _, l := range n.cfg.Listeners {
+			self.Listeners = append(self.Listeners, metadata.Listener{Name: l.Name, Host: l.Host, Port: l.Port})
+		}
+		opts.Broker = &metadata.Registration{Broker: self, CleanEpoch: n.epoch.Load()}
+	}
+	if n.control, err = controller.Start(ctx, opts); err != nil {
+		return err
+	}
+	n.following.Go(func() {
+		select {
+		case <-n.control.Failed():
+			n.fail(n.control.Err())
+		case <-n.failed.Done():
+		}
+	})
+	return nil
+}
+
+// replicate has the node's partitions follow the metadata.
+func (n *node) replicate() {
+	replicas := replication.Start(replication.Options{
+		Store:      n.store,
+		Endpoint:   n.endpoint,
+		Controller: n.control,
+		Configure:  n.topicConfig,
+		LagTime:    n.cfg.ReplicaLagTime,
+		LagRecords: n.cfg.ReplicaLagMessages,
+		Lease:      n.cfg.SessionTimeout,
+		Streams:    n.cfg.ReplicaFetchers,
+		Logger:     n.Logger,
+	})
+	n.replicas.Store(replicas)
+	n.following.Go(func() {
+		n.control.Follow(n.failed, func(image *metadata.Image) error {
+			n.epoch.Store(image.Brokers[n.cfg.ID].Epoch)
+			return replicas.Apply(image)
+		})
+	})
+}
+
+func (n *node) topicConfig(t *metadata.Topic) replication.TopicConfig {
+	settings, err := n.cfg.Topic.With(t.Settings)
+	if err != nil { // a newer release accepted them
+		n.Logger.Warn("using the default settings for a topic", "topic", t.Name, "error", err)
+		settings = n.cfg.Topic
+	}
+	return replication.TopicConfig{
+		MaxBatchBytes: settings.MaxMessageBytes,
+		Log: engine.LogConfig{
+			SegmentBytes:       settings.SegmentBytes,
+			IndexIntervalBytes: settings.IndexIntervalBytes,
+			FlushMessages:      settings.FlushMessages,
+			FlushInterval:      settings.FlushInterval,
+			ProducerExpiry:     n.cfg.ProducerExpiry,
+		},
+	}
+}
+
+// serve starts accepting clients, and returns the addresses that they use.
+func (n *node) serve() (addrs []string) {
+	b := broker.New(n.failed, broker.Options{
+		Config: n.cfg, Version: n.Version, Replicas: n.replicas.Load(), Controller: n.control, Logger: n.Logger,
+	})
+	for i, l := range n.cfg.Listeners {
+		n.servers = append(n.servers, netio.Serve(n.listeners[i], netio.Options{
+			Accept:        b.Accept(l.Name),
+			MaxFrameBytes: n.cfg.MaxRequestBytes,
+			IdleTimeout:   n.cfg.ConnectionsMaxIdle,
+			Counters:      &b.Traffic,
+			Logger:        n.Logger,
+		}))
+		addrs = append(addrs, l.Addr())
+	}
+	n.listeners = nil
+	return addrs
+}
+
+func (n *node) handOver() {
+	n.Logger.Info("stopping: handing over")
+	ctx, cancel := context.WithTimeout(n.failed, handOverTimeout)
+	defer cancel()
+	var err error
+	if replicas := n.replicas.Load(); replicas == nil {
+		err = n.control.Leave(ctx)
+	} else if err = replicas.HandOver(ctx, n.control.Leave); len(replicas.View().Image.Brokers) > 1 {
+		time.Sleep(linger)
+	}
+	if err != nil {
+		n.Logger.Warn("stopping without a full handover", "error", err)
+	}
+}
+
+// stop closes whatever was started. The listeners go first and the syncing
+// last, so that other nodes need not wait for the disk to know that it is gone.
+func (n *node) stop() error {
+	n.fail(errors.New("the node is stopping"))
+	for _, l := range n.listeners {
+		_ = l.Close()
+	}
+	var closing sync.WaitGroup
+	for _, s := range n.servers {
+		closing.Go(s.Close)
+	}
+	if n.endpoint != nil {
+		closing.Go(n.endpoint.Close)
+	}
+	if n.control != nil {
+		n.control.Close()
+	}
+	n.following.Wait()
+	if replicas := n.replicas.Load(); replicas != nil {
+		replicas.Close()
+	}
+	closing.Wait()
+	if err := n.closeStores(); err != nil {
+		return fmt.Errorf("closing the log directory: %w", err)
+	}
+	if n.control != nil {
+		n.Logger.Info("stopped")
+	}
+	return nil
+}

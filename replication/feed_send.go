@@ -1,0 +1,246 @@
+package replication
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirlog/weir/engine"
+	"github.com/weirlog/weir/netio"
+)
+
+const (
+	// chunkBytes is the most that one partition sends in its turn, or one batch
+	// if that is more.
+	chunkBytes = 256 << 10
+	// A partition that still has more after this many turns in a row is catching up.
+	catchUpTurns = 16
+	// pingsPerLease is how often followers confirm an idle leader.
+	pingsPerLease = 6
+)
+
+// A sendQueue is what a feed has to send. Its cost follows the partitions that
+// changed, and not their number.
+type sendQueue struct {
+	bell // wakes the sender
+
+	mu         sync.Mutex
+	fresh      []*cursor // have new records
+	advanced   []*cursor // have a new high watermark, which can wait for the next ping
+	notes      []byte    // encoded verdicts
+	credit     int64
+	starved    bool // the sender waits for credit
+	pingWanted bool
+	confirmers []Waker
+}
+
+// schedule has the cursor's new records sent when its feed is next woken.
+func (c *cursor) schedule() {
+	if !c.queued.Swap(true) {
+		c.feed.mu.Lock()
+		c.feed.fresh = append(c.feed.fresh, c)
+		c.feed.mu.Unlock()
+	}
+}
+
+func (c *cursor) noteHighWatermark() {
+	if !c.hwQueued.Load() && !c.hwQueued.Swap(true) {
+		c.feed.mu.Lock()
+		c.feed.advanced = append(c.feed.advanced, c)
+		c.feed.mu.Unlock()
+	}
+}
+
+func (q *sendQueue) tell(m frame) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.notes = m.appendTo(q.notes)
+}
+
+// grant adds credit, and reports whether the sender was waiting for some.
+func (q *sendQueue) grant(bytes int64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.credit += bytes
+	return q.starved
+}
+
+// confirm sends a ping, unless one sent at since or later has been answered,
+// and has w woken by the next answer.
+func (f *feed) confirm(since time.Duration, w Waker) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Duration(f.confirmed.Load()) < since && !slices.Contains(f.confirmers, w) {
+		f.confirmers, f.pingWanted = append(f.confirmers, w), true
+		f.Wake()
+	}
+}
+
+func (q *sendQueue) takeConfirmers(wakers []Waker) []Waker {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	wakers, q.confirmers = append(wakers, q.confirmers...), nil
+	return wakers
+}
+
+// A sender is the state of a feed's sending goroutine.
+type sender struct {
+	*feed
+	out *netio.Writer
+	// Partitions with records to send, in the order of their turns.
+	inSync, catchingUp []turn
+	budget             int64 // credit that has been taken from the queue
+}
+
+type turn struct {
+	*cursor
+	streak int // turns in a row that left records unsent
+}
+
+func (f *feed) send(ended <-chan struct{}) error {
+	out, err := netio.NewWriter(f.conn.TCPConn, f.r.streamTimeout(), &f.r.stats.Traffic)
+	if err != nil {
+		return err
+	}
+	s := &sender{feed: f, out: out}
+	pings := time.NewTicker(f.r.opts.Lease / pingsPerLease)
+	defer pings.Stop()
+	for ping := true; ; {
+		more := s.round(ping)
+		if err := out.Flush(); err != nil {
+			return err
+		}
+		if more {
+			f.Wake()
+		}
+		select {
+		case <-f.bell:
+			ping = false
+		case <-pings.C:
+			ping = true
+		case <-ended:
+			return nil
+		}
+	}
+}
+
+// round gathers one write, and reports whether another could follow at once.
+// Partitions in sync go first, and one that is catching up gets a turn after
+// them, so that neither kind can starve the other.
+func (s *sender) round(ping bool) (more bool) {
+	s.collect(ping)
+	if s.budget > 0 {
+		s.takeTurns(&s.inSync, len(s.inSync))
+		s.takeTurns(&s.catchingUp, min(1, len(s.catchingUp)))
+	}
+	if len(s.inSync)+len(s.catchingUp) == 0 {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.budget+s.credit > 0 {
+		return true
+	}
+	if !s.starved {
+		s.starved = true
+		s.out.Buf = (&frame{kind: kindStarved}).appendTo(s.out.Buf)
+	}
+	return false
+}
+
+// collect takes over what has been queued, and writes all of it that is not records.
+func (s *sender) collect(ping bool) {
+	s.mu.Lock()
+	for _, c := range s.fresh {
+		s.inSync = append(s.inSync, turn{cursor: c})
+	}
+	clear(s.fresh)
+	s.fresh = s.fresh[:0]
+	s.budget += s.credit
+	s.credit, s.starved = 0, s.starved && s.budget <= 0
+	s.out.Buf, s.notes = append(s.out.Buf, s.notes...), nil
+	var advanced []*cursor
+	if ping = ping || s.pingWanted; ping {
+		advanced, s.advanced, s.pingWanted = s.advanced, nil, false
+	}
+	s.mu.Unlock()
+
+	for _, c := range advanced {
+		c.hwQueued.Store(false)
+		s.write(c, frame{}, engine.Slice{})
+	}
+	if ping {
+		s.out.Buf = (&frame{kind: kindPing, mark: int64(s.r.uptime())}).appendTo(s.out.Buf)
+	}
+}
+
+// takeTurns gives the first of a queue their turns, up to n of them and as long
+// as there is credit. Those with more to send go to the back.
+func (s *sender) takeTurns(queue *[]turn, n int) {
+	taken := 0
+	for ; taken < n && (taken == 0 || s.budget > 0); taken++ {
+		t := (*queue)[taken]
+		switch t.streak++; {
+		case !s.sendChunk(t.cursor):
+		case t.streak < catchUpTurns:
+			s.inSync = append(s.inSync, t)
+		default:
+			s.catchingUp = append(s.catchingUp, t)
+		}
+	}
+	*queue = slices.Delete(*queue, 0, taken)
+}
+
+// sendChunk adds a partition's next records, all of one epoch, and reports
+// whether the cursor must stay in the queue.
+func (s *sender) sendChunk(c *cursor) (more bool) {
+	c.queued.Store(false)
+	log := c.p.log
+	end := log.EndOffset()
+	if c.closed.Load() {
+		return false
+	}
+	m, from := frame{}, c.p.pastLoss(c.next)
+	var slice engine.Slice
+	if from < end {
+		var limit int64
+		var err error
+		m.epoch, limit = log.EpochAt(from)
+		m.flags = flagIf(from != c.next, flagGap)
+		slice, err = log.Read(engine.ReadRequest{Offset: from, Limit: limit, MaxBytes: chunkBytes, AtLeastOne: true})
+		if start := log.StartOffset(); errors.Is(err, engine.ErrOutOfRange) && from < start && !c.closed.Load() {
+			s.out.Buf = (&frame{kind: kindReset, slot: c.slot, start: start}).appendTo(s.out.Buf)
+			return false
+		}
+		if err != nil || slice.Len() == 0 {
+			c.stalled.Store(true)
+		}
+	}
+	sent := s.write(c, m, slice)
+	return sent && c.next < end && !c.queued.Swap(true)
+}
+
+// write adds a frame with the records of slice, or with none if only the high
+// watermark has moved. It reports whether there were records.
+func (s *sender) write(c *cursor, m frame, slice engine.Slice) bool {
+	log := c.p.log
+	m.kind, m.slot, m.offset, m.mark, m.start = kindRecords, c.slot, c.next, log.HighWatermark(), log.StartOffset()
+	m.flags |= flagIf(c.sync, flagSync)
+	// The log was read without its lock. If the epoch still stands now, it did then.
+	if c.closed.Load() || slice.Len() == 0 && m.mark == c.sentHW {
+		slice.Release()
+		return false
+	}
+	records := fileRange(slice)
+	s.out.Begin()
+	s.out.Buf = m.appendHeader(s.out.Buf)
+	s.out.AddRange(records)
+	s.out.End()
+	if c.sentHW = m.mark; records.Len == 0 {
+		return false
+	}
+	s.budget -= int64(records.Len)
+	c.next = slice.NextOffset
+	return true
+}

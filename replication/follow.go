@@ -1,0 +1,124 @@
+package replication
+
+import (
+	"errors"
+
+	"github.com/weirlog/weir/engine"
+	"github.com/weirlog/weir/segment/batch"
+)
+
+// statePosition tells the leader where this log stands, under a new slot.
+func (p *Partition) statePosition() {
+	p.withdraw()
+	pos := p.state.Position()
+	p.pull = p.puller.open(p, frame{
+		kind:    kindPosition,
+		flags:   flagIf(pos.Damaged, flagDamaged),
+		epoch:   pos.LastEpoch,
+		offset:  pos.End,
+		mark:    pos.Synced,
+		payload: positionPayload(p.key, pos.LeaderEpoch),
+	})
+}
+
+func (p *Partition) withdraw() {
+	if p.pull != nil {
+		p.puller.tell(p.pull, frame{kind: kindWithdraw})
+		p.pull = nil
+	}
+}
+
+func (p *Partition) acknowledge() {
+	p.puller.tell(p.pull, frame{kind: kindAck, offset: p.log.EndOffset(), mark: p.log.SyncedOffset()})
+}
+
+func (p *Partition) reconnected(u *puller) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.puller == u {
+		p.statePosition()
+	}
+}
+
+// pulled handles the leader's frame for a position. If that fails, the position
+// is withdrawn, and review states it again.
+func (p *Partition) pulled(pl *pull, m *frame) {
+	if len(m.payload) > 0 {
+		p.log.Reserve(len(m.payload))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pull != pl {
+		return // it crossed an election
+	}
+	var err error
+	switch m.kind {
+	case kindRecords:
+		err = p.appendPulled(m)
+	case kindDiverged:
+		err = p.cut(p.state.Cut(m.epoch, m.offset))
+	case kindReset:
+		p.logger().Warn("starting afresh, since the leader no longer has the records that follow this log", "start", m.start)
+		err = p.log.Reset(m.start)
+	}
+	if m.kind != kindRecords {
+		p.state.Learn(0)
+		p.noteDamage()
+		p.statePosition()
+	}
+	if err != nil {
+		p.withdraw()
+	}
+	if message := errorText(err); message != p.lastError {
+		if p.lastError = message; err != nil {
+			p.logger().Error("cannot follow the leader; trying again", "leader", p.state.Leader, "error", err)
+		}
+	}
+	p.publish(nil) // nobody waits on a follower
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func (p *Partition) appendPulled(m *frame) error {
+	if m.offset != p.log.EndOffset() || m.epoch > p.state.LeaderEpoch {
+		return errors.New("the leader sent records that do not continue this log")
+	}
+	if len(m.payload) > 0 {
+		err := p.log.AppendCopy(m.payload, engine.Copy{Epoch: m.epoch, AllowGaps: m.flags&flagGap != 0})
+		if errors.Is(err, batch.ErrCorrupt) {
+			p.puller.tell(p.pull, frame{kind: kindCorrupt, offset: m.offset})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p.state.Learn(m.mark)
+	if m.flags&flagSync != 0 {
+		p.syncSoon()
+	}
+	// While a sync is under way, its end will acknowledge. An empty frame gets an
+	// answer only if the leader counts syncs, which the store may have made unasked.
+	if !p.syncing && (len(m.payload) > 0 || m.flags&flagSync != 0) {
+		p.acknowledge()
+	}
+	return nil
+}
+
+// cut drops the records that the leader does not have.
+func (p *Partition) cut(offset int64) error {
+	log := p.logger().With("from", offset, "to", p.log.EndOffset(), "leader", p.state.Leader)
+	if offset < p.state.HighWatermark() {
+		log.Warn("dropping committed records, which the new leader has lost")
+	} else {
+		log.Info("dropping records that were never committed")
+	}
+	if offset < p.log.StartOffset() {
+		return p.log.Reset(offset)
+	}
+	return p.log.Truncate(offset)
+}

@@ -1,0 +1,271 @@
+package replication
+
+import (
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirlog/weir/engine"
+	"github.com/weirlog/weir/internal/metadata"
+	"github.com/weirlog/weir/internal/replica"
+)
+
+// A Partition is this node's replica of one partition.
+//
+// Methods that take a list of wakers add to it those that are to be woken, and
+// leave the waking to a caller that holds no lock.
+type Partition struct {
+	r   *Replicas
+	key metadata.Key
+	log *engine.Log
+
+	assigned  atomic.Pointer[metadata.Partition]
+	lost      atomic.Pointer[[]engine.Damage] // holes that no peer can fill
+	suspected atomic.Int64                    // an offset to verify, plus one
+	progress  atomic.Uint32                   // moves whenever an append or a sync ends
+	watchdog  watchdog
+
+	mu      sync.Mutex
+	state   *replica.Partition
+	wish    replica.Wish
+	closed  bool
+	syncing bool
+
+	// While it leads.
+	cursors      []*cursor
+	waiters      waiters // writes that wait for the high watermark
+	localWaiters waiters // writes that wait for this replica's sync alone
+	watchers     []Waker // reads that wait for the high watermark to move
+
+	// While it follows. pull is nil unless a position stands.
+	puller *puller
+	pull   *pull
+	// lastError keeps a failure that repeats from being logged each time.
+	lastError string
+}
+
+type waiters []waiter
+
+type waiter struct {
+	end int64
+	Waker
+}
+
+// release takes out those whose records are below offset.
+func (ws *waiters) release(offset int64, wakers []Waker) []Waker {
+	waiting := (*ws)[:0]
+	for _, w := range *ws {
+		if w.end <= offset {
+			wakers = append(wakers, w.Waker)
+		} else {
+			waiting = append(waiting, w)
+		}
+	}
+	clear((*ws)[len(waiting):])
+	*ws = waiting
+	return wakers
+}
+
+// A watchdog notices a partition that is stuck on its disk. It belongs to review.
+type watchdog struct {
+	progress uint32
+	since    time.Duration
+	barked   bool
+}
+
+func newPartition(r *Replicas, key metadata.Key, log *engine.Log) *Partition {
+	p := &Partition{r: r, key: key, log: log, watchdog: watchdog{since: r.now()}}
+	p.state = replica.NewPartition(key, &r.rules, log, log.HighWatermark())
+	p.state.SetDamaged(log.Damaged())
+	return p
+}
+
+func (p *Partition) logger() *slog.Logger {
+	return p.r.opts.Logger.With("topic", p.log.ID().Topic, "partition", p.key.Index)
+}
+
+// Leader returns the partition's leader and epoch, as this replica knows them.
+func (p *Partition) Leader() (broker, epoch int32) {
+	a := p.assigned.Load()
+	return a.Leader, a.LeaderEpoch
+}
+
+// assign applies committed metadata. puller is nil unless it is to follow.
+func (p *Partition) assign(a replica.Assignment, puller *puller, wakers []Waker) []Waker {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.count(a)
+	if a.LeaderEpoch != p.state.LeaderEpoch {
+		wakers = p.leaveRole(wakers)
+	}
+	if p.state.Assign(p.r.now(), a) && puller != nil {
+		p.puller = puller
+		puller.add(p)
+		p.statePosition()
+	}
+	p.assigned.Store(a.Partition)
+	if l := p.state.Leading(); l != nil && !l.Enough() {
+		wakers = p.waiters.release(math.MaxInt64, wakers)
+	}
+	p.syncIfLeading()
+	return p.publish(wakers)
+}
+
+// count keeps the statistics of the partitions that this node leads.
+func (p *Partition) count(a replica.Assignment) {
+	was, stats := p.state.Assignment, &p.r.stats
+	switch {
+	case a.Leader != p.r.rules.Self || was.LeaderEpoch < 0:
+		return
+	case a.LeaderEpoch != was.LeaderEpoch:
+		stats.LeaderChanges.Add(1)
+	case len(a.ISR) < len(was.ISR):
+		stats.ISRShrinks.Add(1)
+	case len(a.ISR) > len(was.ISR):
+		stats.ISRExpands.Add(1)
+	}
+	if len(a.ISR) < a.MinISR && len(was.ISR) >= was.MinISR && p.log.EndOffset() > 0 {
+		p.logger().Warn("too few replicas are in sync: acks=all is refused, and consumers see nothing new until more are",
+			"isr", a.ISR, "min.insync.replicas", a.MinISR)
+	}
+}
+
+// leaveRole voids all that belongs to the current epoch.
+func (p *Partition) leaveRole(wakers []Waker) []Waker {
+	p.state.Stop()
+	for _, c := range p.cursors {
+		c.closed.Store(true)
+	}
+	p.cursors = nil
+	if p.puller != nil {
+		p.withdraw()
+		p.puller.remove(p)
+		p.puller = nil
+	}
+	return append(p.releaseWaiters(wakers), p.watchers...)
+}
+
+func (p *Partition) releaseWaiters(wakers []Waker) []Waker {
+	return p.localWaiters.release(math.MaxInt64, p.waiters.release(math.MaxInt64, wakers))
+}
+
+func (p *Partition) close() {
+	p.mu.Lock()
+	p.closed = true
+	wakers := p.leaveRole(nil)
+	p.r.wishes.set(p.key, replica.Wish{})
+	p.mu.Unlock()
+	wake(wakers)
+}
+
+// publish follows every event: it makes known what the state machine has decided.
+func (p *Partition) publish(wakers []Waker) []Waker {
+	if wish := p.state.Wish(); wish != p.wish && !p.closed {
+		p.wish = wish
+		p.r.wishes.set(p.key, wish)
+	}
+	hw := p.state.HighWatermark()
+	if hw == p.log.HighWatermark() {
+		return wakers
+	}
+	p.log.SetHighWatermark(hw)
+	for _, c := range p.cursors {
+		c.noteHighWatermark()
+	}
+	return append(p.waiters.release(hw, wakers), p.watchers...)
+}
+
+// review does what is due by the clock, and retries what has failed.
+func (p *Partition) review(leased bool, wakers []Waker) []Waker {
+	if !p.mu.TryLock() {
+		p.watch(true)
+		return wakers
+	}
+	defer p.mu.Unlock()
+	if p.closed {
+		return wakers
+	}
+	if p.watch(p.syncing); p.watchdog.barked {
+		return wakers
+	}
+	p.noteDamage()
+	if l := p.state.Leading(); l != nil {
+		l.Review(p.r.now())
+		if !leased && !p.confirmedLately(l) {
+			wakers = append(p.releaseWaiters(wakers), p.watchers...)
+		}
+		for _, c := range p.cursors {
+			if c.stalled.Swap(false) {
+				c.schedule()
+				wakers = append(wakers, c.feed)
+			}
+		}
+	} else if p.puller != nil && p.pull == nil {
+		p.statePosition()
+		wakers = append(wakers, p.puller)
+	}
+	return p.publish(wakers)
+}
+
+// watch has a leader resign once it has been busy, and got nowhere, for as long
+// as would put a follower out of sync. It must do without the partition's lock.
+func (p *Partition) watch(busy bool) {
+	w, now := &p.watchdog, p.r.now()
+	if progress := p.progress.Load(); !busy || progress != w.progress {
+		if w.barked && busy {
+			return // only under the lock can the true wish be put back
+		}
+		if w.barked {
+			p.r.wishes.set(p.key, p.wish)
+		}
+		*w = watchdog{progress: progress, since: now}
+	}
+	leader, epoch := p.Leader()
+	if w.barked || leader != p.r.rules.Self || now-w.since <= max(p.r.opts.LagTime, p.r.streamTimeout()) {
+		return
+	}
+	w.barked = true
+	p.logger().Error("the disk has stalled; giving up leadership", "for", now-w.since)
+	p.r.wishes.set(p.key, replica.Wish{Resigns: true, Resignation: metadata.Resignation{Key: p.key, LeaderEpoch: epoch}})
+}
+
+func (p *Partition) syncIfLeading() {
+	if p.state.Sync && p.state.Leading() != nil {
+		p.syncSoon()
+	}
+}
+
+// syncSoon has all that is appended synced. Whatever is appended during one
+// sync shares the next.
+func (p *Partition) syncSoon() {
+	if !p.syncing && !p.closed && p.log.SyncedOffset() < p.log.EndOffset() {
+		p.syncing = true
+		p.r.running.Go(p.sync)
+	}
+}
+
+func (p *Partition) sync() {
+	var wakers []Waker
+	for again := true; again; {
+		p.r.syncs <- struct{}{}
+		err := p.log.Sync() // a failure stops the store, and with it the node
+		<-p.r.syncs
+		p.progress.Add(1)
+
+		p.mu.Lock()
+		if l := p.state.Leading(); l != nil {
+			l.Advance()
+			wakers = p.localWaiters.release(p.log.SyncedOffset(), wakers)
+		} else if p.pull != nil {
+			p.acknowledge()
+			wakers = append(wakers, p.puller)
+		}
+		wakers = p.publish(wakers)
+		again = err == nil && !p.closed && p.log.SyncedOffset() < p.log.EndOffset()
+		p.syncing = again
+		p.mu.Unlock()
+		wakers = wake(wakers)
+	}
+}

@@ -1,0 +1,164 @@
+package replication
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/weirlog/weir/engine"
+	"github.com/weirlog/weir/internal/replica"
+	"github.com/weirlog/weir/netio"
+)
+
+// AnyEpoch, as a caller's leader epoch, skips the check of it.
+const AnyEpoch int32 = -1
+
+// Bounds are the offsets between which consumers may read, and their epoch.
+type Bounds struct {
+	Start, HighWatermark int64
+	LeaderEpoch          int32
+}
+
+// lead checks that this replica may answer a caller who knows of that epoch.
+func (p *Partition) lead(epoch int32) (*replica.Leader, Bounds, error) {
+	b := Bounds{p.log.StartOffset(), p.state.HighWatermark(), p.state.LeaderEpoch}
+	switch l := p.serving(p.r.leased()); {
+	case epoch >= 0 && epoch < b.LeaderEpoch:
+		return nil, b, ErrOldEpoch
+	case epoch > b.LeaderEpoch:
+		return nil, b, ErrNewEpoch
+	case l == nil:
+		return nil, b, ErrNotLeader
+	default:
+		return l, b, nil
+	}
+}
+
+// Bounds returns what consumers may read, or why this replica cannot say.
+func (p *Partition) Bounds(epoch int32) (Bounds, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, b, err := p.lead(epoch)
+	return b, err
+}
+
+// Latest is [Partition.Bounds] for answers that must never go back: no leader
+// has shown a greater high watermark before the call. Without a lease it waits,
+// for at most a lease, until the followers have confirmed that.
+func (p *Partition) Latest(epoch int32) (Bounds, error) {
+	if err := p.confirm(epoch); err != nil {
+		return Bounds{}, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l, b, err := p.lead(epoch)
+	if err == nil && !l.KnowsLatest() {
+		err = ErrLatestUnknown
+	}
+	return b, err
+}
+
+// confirm returns nil once this replica is sure that it led when it was called.
+func (p *Partition) confirm(epoch int32) error {
+	if p.r.leased() {
+		return nil
+	}
+	asked, rung := p.r.uptime(), make(bell, 1)
+	timeout := time.NewTimer(p.r.opts.Lease)
+	defer timeout.Stop()
+	for {
+		p.mu.Lock()
+		l, _, err := p.lead(epoch)
+		for _, c := range p.cursors {
+			c.feed.confirm(asked, rung)
+		}
+		sure := err == nil && (p.confirmed(l) >= asked || p.r.leased())
+		p.mu.Unlock()
+		if sure || err != nil {
+			return err
+		}
+		select {
+		case <-rung:
+		case <-timeout.C:
+			return ErrNotLeader
+		case <-p.r.ctx.Done():
+			return ErrNotLeader
+		}
+	}
+}
+
+// A Fetch asks for committed batches, from the one that holds Offset on.
+type Fetch struct {
+	LeaderEpoch int32
+	Offset      int64
+	MaxBytes    int
+	// AtLeastOne returns the first batch even if it is larger than MaxBytes.
+	AtLeastOne bool
+}
+
+// Fetched is the answer to a [Fetch].
+type Fetched struct {
+	Bounds
+	// Records must be sent or released.
+	Records netio.Range
+	// More says that committed batches follow, which did not fit.
+	More bool
+}
+
+// Read returns committed batches. An offset between the high watermark and the
+// log's end gets none, and no error.
+func (p *Partition) Read(f Fetch) (Fetched, error) {
+	b, err := p.Bounds(f.LeaderEpoch)
+	if err != nil {
+		return Fetched{}, err
+	}
+	slice, err := p.log.Read(engine.ReadRequest{Offset: p.pastLoss(f.Offset), Limit: b.HighWatermark, MaxBytes: f.MaxBytes, AtLeastOne: f.AtLeastOne})
+	// A consumer gives up its place on this error, so a deposed leader must not give it.
+	if errors.Is(err, engine.ErrOutOfRange) {
+		if doubt := p.confirm(b.LeaderEpoch); doubt != nil {
+			err = doubt
+		} else if _, epoch := p.Leader(); epoch != b.LeaderEpoch {
+			err = ErrNotLeader
+		}
+	}
+	return Fetched{b, fileRange(slice), slice.Len() > 0 && slice.NextOffset < b.HighWatermark}, err
+}
+
+func fileRange(s engine.Slice) netio.Range {
+	if s.Len() == 0 {
+		s.Release()
+		return netio.Range{}
+	}
+	fd, offset := s.File()
+	return netio.Range{FD: fd, Offset: offset, Len: s.Len(), Mapped: s.Mapped(), Owner: s.Owner()}
+}
+
+// Watch has w woken whenever the high watermark moves or the epoch ends, until
+// the matching call of Unwatch.
+func (p *Partition) Watch(w Waker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watchers = append(p.watchers, w)
+}
+
+// Unwatch undoes one call of Watch.
+func (p *Partition) Unwatch(w Waker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.watchers, w); i >= 0 {
+		p.watchers = slices.Delete(p.watchers, i, i+1)
+	}
+}
+
+// Log returns the replica's log, for looking up times and epochs. Only what is
+// within [Partition.Bounds] may be shown to consumers.
+func (p *Partition) Log() *engine.Log { return p.log }
+
+// Serving reports whether this replica leads, and may say so.
+func (p *Partition) Serving() bool {
+	if leader, _ := p.Leader(); leader != p.r.rules.Self || p.r.leased() {
+		return leader == p.r.rules.Self
+	}
+	_, err := p.Bounds(AnyEpoch)
+	return err == nil
+}

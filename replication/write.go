@@ -1,0 +1,162 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/weirlog/weir/internal/replica"
+	"github.com/weirlog/weir/segment/batch"
+)
+
+// Why a partition does not take a write or answer a read. Errors of the log
+// come back as the engine gives them.
+var (
+	ErrNotLeader = errors.New("this broker does not lead the partition")
+	// ErrTooFewReplicas means that nothing was appended, and ErrTooFewAfterAppend
+	// that the write was appended and may yet be committed.
+	ErrTooFewReplicas    = errors.New("fewer replicas are in sync than min.insync.replicas")
+	ErrTooFewAfterAppend = errors.New("fewer replicas are in sync than min.insync.replicas; the records may yet be committed")
+	// ErrOldEpoch and ErrNewEpoch compare the caller's leader epoch with the partition's.
+	ErrOldEpoch = errors.New("the partition has a newer leader epoch")
+	ErrNewEpoch = errors.New("this broker has not heard of that leader epoch yet")
+	// ErrLatestUnknown means that a new leader cannot yet rule out that an
+	// earlier one has shown a later offset.
+	ErrLatestUnknown = errors.New("the new leader's high watermark has not caught up yet")
+)
+
+// A Producer writes for one client connection. It is not safe for concurrent use.
+type Producer struct {
+	r      *Replicas
+	waker  Waker
+	leased bool
+	wakers []Waker
+}
+
+// NewProducer returns a producer that wakes w when a write's result may be in.
+func (r *Replicas) NewProducer(w Waker) *Producer { return &Producer{r: r, waker: w} }
+
+// Begin starts a request. It waits while the node is handing its partitions over.
+func (w *Producer) Begin() {
+	w.r.writes.RLock()
+	w.leased = w.r.leased()
+}
+
+// End finishes a request, and sends all that it appended to the followers together.
+func (w *Producer) End() {
+	w.r.writes.RUnlock()
+	w.wakers = wake(w.wakers)
+}
+
+// A Write is a batch that a leader has appended.
+type Write struct {
+	BaseOffset, LogStart int64
+
+	p     *Partition // nil if there is nothing to wait for
+	reign *replica.Leader
+	end   int64
+	all   bool
+}
+
+// Append appends a validated batch. With all set, its result is success only
+// once every replica in sync has it.
+func (w *Producer) Append(p *Partition, b batch.Batch, all bool) (Write, error) {
+	p.log.Reserve(len(b))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.serving(w.leased)
+	if l == nil {
+		return Write{}, ErrNotLeader
+	}
+	// Without a lease, only the followers can show that this is still the leader.
+	if all = all || !w.leased; all && !l.Enough() {
+		return Write{}, ErrTooFewReplicas
+	}
+	before := p.log.EndOffset()
+	appended, err := p.log.Append(b, p.state.LeaderEpoch)
+	p.progress.Add(1)
+	if err != nil {
+		return Write{}, err
+	}
+	if !appended.Duplicate {
+		l.Appended(p.r.now(), before)
+		p.syncIfLeading()
+		for _, c := range p.cursors {
+			if c.schedule(); !slices.Contains(w.wakers, Waker(c.feed)) {
+				w.wakers = append(w.wakers, c.feed)
+			}
+		}
+		w.wakers = p.publish(w.wakers)
+	}
+
+	write := Write{BaseOffset: appended.BaseOffset, LogStart: p.log.StartOffset(), reign: l, end: appended.NextOffset, all: all}
+	switch {
+	case all && l.Outcome(write.end) == replica.Waiting:
+		write.p, p.waiters = p, append(p.waiters, waiter{write.end, w.waker})
+	case !all && p.state.Sync && p.log.SyncedOffset() < write.end:
+		write.p, p.localWaiters = p, append(p.localWaiters, waiter{write.end, w.waker})
+	}
+	return write, nil
+}
+
+// Result reports whether the write's wait is over, and if so, how it ended.
+func (w *Write) Result() (done bool, err error) {
+	p := w.p
+	if p == nil {
+		return true, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch outcome := w.reign.Outcome(w.end); {
+	case outcome == replica.Committed:
+		return true, nil
+	case outcome == replica.Deposed:
+		return true, ErrNotLeader
+	case !w.all && p.log.SyncedOffset() >= w.end:
+		return true, nil
+	case w.all && outcome == replica.TooFewReplicas:
+		return true, ErrTooFewAfterAppend
+	case p.serving(p.r.leased()) == nil:
+		return true, ErrNotLeader
+	}
+	return false, nil
+}
+
+// serving returns the partition's leadership, unless it may have lost it
+// unawares: it needs a lease, or the recent word of every replica in sync.
+func (p *Partition) serving(leased bool) *replica.Leader {
+	if l := p.state.Leading(); l != nil && (leased || p.confirmedLately(l)) {
+		return l
+	}
+	return nil
+}
+
+func (p *Partition) confirmedLately(l *replica.Leader) bool {
+	return p.confirmed(l) > p.r.uptime()-p.r.opts.Lease
+}
+
+func (p *Partition) confirmed(l *replica.Leader) time.Duration {
+	return l.Confirmed(func(follower int32) time.Duration {
+		i := slices.IndexFunc(p.cursors, func(c *cursor) bool { return c.feed.id.node == follower })
+		return time.Duration(p.cursors[i].feed.confirmed.Load())
+	})
+}
+
+// drain waits until all that this leader has appended is committed, or cannot be.
+func (p *Partition) drain(ctx context.Context) {
+	rung := make(bell, 1)
+	p.mu.Lock()
+	write := Write{p: p, reign: p.state.Leading(), end: p.log.EndOffset(), all: true}
+	pending := write.reign != nil && write.reign.Outcome(write.end) == replica.Waiting
+	if pending {
+		p.waiters = append(p.waiters, waiter{write.end, rung})
+	}
+	p.mu.Unlock()
+	if pending {
+		select {
+		case <-rung:
+		case <-ctx.Done():
+		}
+	}
+}

@@ -39,6 +39,7 @@ interop: kafka
 
 # The same load on Weir and on Apache Kafka.
 bench-kafka: kafka build
+	bin/weir bench --kafka "$(KAFKA_LIBS)" $(ARGS)
 
 clean:
 	rm -rf bin

@@ -44,10 +44,12 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("weir {{.Version}}\n")
 	root.AddCommand(
+		newServeCommand(),
 		newDevCommand(),
 		newProduceCommand(),
 		newConsumeCommand(),
 		newTopicsCommand(),
+		newBenchCommand(),
 		newVersionCommand(),
 	)
 	return root

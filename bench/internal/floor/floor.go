@@ -30,10 +30,16 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Run sends text over and over, until the duration or maxBytes is reached, and
-// returns the bytes sent and the time until every copy was whole. The files are
+// Bounds end a run at whichever comes first.
+type Bounds struct {
+	Duration time.Duration
+	Bytes    int64
+}
+
+// Run sends text over and over, and returns the bytes sent and the time until every
+// copy was whole. It calls mark as the clock starts and as it stops. The files are
 // made in a folder of their own inside dir, and removed.
-func Run(ctx context.Context, dir string, text []byte, duration time.Duration, maxBytes int64) (sent int64, took time.Duration, err error) {
+func Run(ctx context.Context, dir string, text []byte, bounds Bounds, mark func()) (sent int64, took time.Duration, err error) {
 	if dir, err = os.MkdirTemp(dir, "floor-"); err != nil {
 		return 0, 0, err
 	}
@@ -45,7 +51,7 @@ func Run(ctx context.Context, dir string, text []byte, duration time.Duration, m
 	}
 	all := make([]*lane, lanes)
 	for i := range all {
-		all[i] = &lane{chunks: int(max(1, maxBytes/lanes/chunk))}
+		all[i] = &lane{chunks: int(max(1, bounds.Bytes/lanes/chunk))}
 		defer func() { err = errors.Join(err, all[i].close()) }()
 		if err := all[i].open(filepath.Join(dir, fmt.Sprint(i))); err != nil {
 			return 0, 0, err
@@ -62,16 +68,18 @@ func Run(ctx context.Context, dir string, text []byte, duration time.Duration, m
 			}
 		})
 	}
+	mark()
 	start := time.Now()
 	for _, l := range all {
 		defer context.AfterFunc(ctx, l.hangUp)()
-		run(func() error { return l.produce(data, start.Add(duration)) })
+		run(func() error { return l.produce(data, start.Add(bounds.Duration)) })
 		for _, r := range l.replicas {
 			run(r.serve)
 		}
 	}
 	tasks.Wait()
 	took = time.Since(start)
+	mark()
 	if ctx.Err() != nil {
 		return 0, 0, context.Cause(ctx)
 	}

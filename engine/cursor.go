@@ -191,16 +191,16 @@ func (c *cursor) walk(at, hi mark, pass func(at mark, h batch.Batch) bool) (mark
 
 // walkOn is walk to the segment's end, stepping over holes. It starts at the
 // last indexed boundary that satisfies before, or at the first sound one after it.
-func (c *cursor) walkOn(before func(index.Entry) bool, pass func(at mark, h batch.Batch) bool) (stopped bool, err error) {
+func (c *cursor) walkOn(before func(index.Entry) bool, pass func(at mark, h batch.Batch) bool) error {
 	at, err := c.nearest(c.first(), before)
 	for err == nil && at.offset < c.end.offset {
 		_, hi, damaged := c.around(at.offset)
 		if !damaged {
 			if at, err = c.walk(at, hi, pass); at != hi {
-				return err == nil, err
+				return err
 			}
 		}
 		at = hi
 	}
-	return false, err
+	return err
 }

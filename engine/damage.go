@@ -140,6 +140,7 @@ func (l *Log) adopt(v *view, holes []hole, entries []index.Entry) error {
 		l.roll() // a damaged file never changes again, which keeps Repair simple
 	}
 	g.index.Replace(entries, v.end.pos)
+	l.holesChanged = l.holesChanged || len(holes) > 0
 	l.mu.Lock()
 	if g.holes = holes; g.neededBytes() < g.end.pos {
 		g.lastBatch = g.end

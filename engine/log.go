@@ -71,7 +71,8 @@ type Log struct {
 	writeMu   sync.Mutex // appending; held during the copy
 	mu        sync.Mutex // never held across I/O; readers take no other
 
-	syncedFiles int64 // filesMade as of the last sync of the folder; under syncMu
+	syncedFiles  int64 // filesMade as of the last sync of the folder; under syncMu
+	holesChanged bool  // the next snapshot must be durable; under folderMu
 
 	producers producerTable // under writeMu
 

@@ -182,7 +182,7 @@ func (l *Log) swap(v *view, found extent, entries []index.Entry) error {
 	v.seg.openMu.Lock()
 	err := s.fs.Rename(l.path(repairTmpFile), path)
 	if err == nil {
-		v.seg.gone = true
+		v.seg.gone, l.holesChanged = true, true
 		l.mu.Lock()
 		l.segs[l.segAt(v.base)] = g
 		l.reshaped()

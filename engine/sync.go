@@ -174,6 +174,12 @@ func (l *Log) trySave() (err error) {
 	if err := l.writeSnapshot(segs, data); err != nil {
 		return err
 	}
+	if l.holesChanged {
+		if err := l.store.fs.SyncDir(l.dir); err != nil {
+			return l.syncError(err)
+		}
+		l.holesChanged = false
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, g := range segs {

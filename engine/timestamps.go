@@ -78,7 +78,7 @@ func (l *Log) newestBelow(v view, limit int64) (int64, error) {
 		return noTimestamp, err
 	}
 	newest := e.MaxTimestamp
-	_, err = c.walkOn(before, func(_ mark, h batch.Batch) bool {
+	err = c.walkOn(before, func(_ mark, h batch.Batch) bool {
 		if h.NextOffset() > limit {
 			return false
 		}
@@ -98,7 +98,7 @@ func (l *Log) findTime(v view, ts int64) (found TimeOffset, ok bool, err error) 
 	}
 	defer c.close()
 	var readErr error
-	_, err = c.walkOn(func(e index.Entry) bool { return e.MaxTimestamp < ts }, func(at mark, h batch.Batch) bool {
+	err = c.walkOn(func(e index.Entry) bool { return e.MaxTimestamp < ts }, func(at mark, h batch.Batch) bool {
 		if h.MaxTimestamp() >= ts {
 			found, ok, readErr = c.findRecord(at.pos, h.Size(), ts)
 		}

@@ -276,7 +276,7 @@ func (l *Log) shorten(v view, offset int64) (savedSegment, error) {
 	}
 	rest.indexEntries, rest.maxTimestamp, rest.lastBatch = count, e.MaxTimestamp, rest.end
 	c.extent = rest.extent
-	_, err = c.walkOn(before, func(at mark, h batch.Batch) bool {
+	err = c.walkOn(before, func(at mark, h batch.Batch) bool {
 		rest.maxTimestamp = max(rest.maxTimestamp, h.MaxTimestamp())
 		if at.after(h) == rest.end {
 			rest.lastBatch = at
@@ -327,7 +327,7 @@ func (l *Log) eachHeader(from, to int64, visit func(batch.Batch)) (bytes int64, 
 		if c, err = l.openCursor(l.view(i)); err != nil {
 			break
 		}
-		_, err = c.walkOn(func(e index.Entry) bool { return e.Offset <= from }, func(_ mark, h batch.Batch) bool {
+		err = c.walkOn(func(e index.Entry) bool { return e.Offset <= from }, func(_ mark, h batch.Batch) bool {
 			if h.BaseOffset() >= to {
 				return false
 			}

@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weirlog/weir/internal/vfs/simfs"
+)
+
+// failAt makes the nth operation that could change the disk fail, counting from 1.
+func failAt(sim *simfs.FS, n int64, err error) (reached func() bool) {
+	var count atomic.Int64
+	sim.Intercept(func(op simfs.Op) error {
+		looks := errors.Is(err, simfs.ErrDead) && slices.Contains([]string{"open", "size", "list", "readat", "load", "map", "disk"}, op.Kind)
+		if !looks && count.Add(1) == n {
+			return err
+		}
+		return nil
+	})
+	return func() bool { return count.Load() >= n }
+}
+
+// labelled says which run failed.
+type labelled struct {
+	*testing.T
+	label string
+}
+
+func (l labelled) Fatalf(format string, args ...any) {
+	l.Helper()
+	l.T.Fatalf(l.label+": "+format, args...)
+}
+
+// atEveryOperation repeats one history, with a fault at each operation in turn.
+func atEveryOperation(t *testing.T, fault error, seeds []uint64, after func(h *history, n uint64)) {
+	bothWritePaths(t, func(t *testing.T, path func(*rig)) {
+		for _, seed := range seeds {
+			n := int64(1)
+			for ; ; n++ {
+				r := newRig(labelled{t, fmt.Sprintf("seed %d, operation %d", seed, n)}, simfs.New(), "/data")
+				path(r)
+				h, reached := newHistory(r, seed), failAt(r.sim, n, fault)
+				err := h.tryOpen()
+				for i := 0; i < 60 && err == nil; i++ {
+					err = h.step()
+				}
+				if !reached() {
+					must(h, err)
+					h.abandon()
+					break
+				}
+				after(h, uint64(n))
+				h.abandon()
+			}
+			if n < 100 {
+				t.Fatalf("seed %d: only %d operations", seed, n)
+			}
+		}
+	})
+}
+
+// carryOn checks that a recovered log works, and that it survives one more power
+// cut: what recovery discarded must not come back.
+func (h *history) carryOn(seed uint64) {
+	for range 6 {
+		must(h, h.step())
+	}
+	h.cutPower(seed)
+	h.open()
+	h.recovered(true)
+}
+
+func TestPowerCutAtEveryOperation(t *testing.T) {
+	atEveryOperation(t, simfs.ErrDead, []uint64{1, 2, 3}, func(h *history, n uint64) {
+		h.cutPower(n)
+		h.open()
+		h.recovered(true)
+		h.carryOn(n)
+	})
+}
+
+func TestKillAtEveryOperation(t *testing.T) {
+	atEveryOperation(t, simfs.ErrDead, []uint64{4, 5}, func(h *history, n uint64) {
+		h.kill()
+		h.open()
+		h.recovered(false)
+		h.carryOn(n)
+	})
+}
+
+func TestIOErrorAtEveryOperation(t *testing.T) {
+	atEveryOperation(t, syscall.EIO, []uint64{6}, func(h *history, n uint64) {
+		h.abandon()
+		files, mappings := h.sim.Handles()
+		equal(h, "the number of leaked handles", files+mappings, 0)
+		h.kill()
+		h.open()
+		h.recovered(true)
+		h.carryOn(n)
+	})
+}
+
+// One history must give one result, whatever the options and however often the
+// process dies, in the middle of recovery too.
+func TestLogAgreesWithModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		r := newRig(t, simfs.New(), "/data")
+		defer r.abandon()
+		r.opts.pwrite = rapid.Bool().Draw(t, "pwrite")
+		r.opts.MaxOpenSegments = rapid.IntRange(1, 8).Draw(t, "open segments")
+		r.config = LogConfig{
+			SegmentBytes:       rapid.SampledFrom([]int64{1, 700, 3000, 40_000}).Draw(t, "segment bytes"),
+			IndexIntervalBytes: rapid.SampledFrom([]int{1, 500, 0}).Draw(t, "index interval"),
+		}
+		h := newHistory(r, rapid.Uint64().Draw(t, "seed"))
+		h.open()
+		for range rapid.IntRange(1, 6).Draw(t, "runs") {
+			failAt(h.sim, h.between(1, 200), simfs.ErrDead)
+			for i := 0; i < 80 && h.step() == nil; i++ {
+				if i%8 == 0 {
+					h.ifAlive(h.compare)
+				}
+			}
+			mayLose := false
+			for opened := false; !opened; opened = h.tryOpen() == nil {
+				if h.random.IntN(2) == 0 {
+					h.kill()
+				} else {
+					h.cutPower(h.random.Uint64())
+					mayLose = true
+				}
+				failAt(h.sim, h.between(1, 16), simfs.ErrDead)
+			}
+			h.sim.Intercept(nil)
+			h.recovered(mayLose)
+		}
+	})
+}
+
+// ifAlive runs check unless the process has died unnoticed. Reads are not
+// counted as operations, so they cannot kill it.
+func (h *history) ifAlive(check func()) {
+	if _, err := h.sim.Size("/data"); err == nil {
+		check()
+	}
+}
+
+func TestLogAgreesWithModelOnDisk(t *testing.T) {
+	bothWritePaths(t, func(t *testing.T, path func(*rig)) {
+		h := newHistory(onDisk(t, path), 8)
+		for range 250 {
+			must(t, h.step())
+			h.compare()
+		}
+	})
+}
+
+func TestRemoveIsAtomic(t *testing.T) {
+	for n := int64(1); ; n++ {
+		r := onSim(t)
+		want := r.fill(25, 0)
+		must(t, r.log.save())
+		reached := failAt(r.sim, n, simfs.ErrDead)
+		removed := r.store.Remove(r.log) == nil
+		r.store.work()
+		r.cutPower(uint64(n))
+		r.open()
+		r.store.work()
+		if r.log.EndOffset() > 0 {
+			equal(t, "whether Remove succeeded", removed, false)
+			r.wantLog(want)
+		} else if entries, _ := r.sim.List("/data"); slices.ContainsFunc(entries, isDir) {
+			t.Fatalf("operation %d: a folder is left: %v", n, entries)
+		}
+		if !reached() {
+			return
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"encoding/hex"
+	"reflect"
+	"slices"
+	"testing"
+)
+
+// format is one of the small files: a sample, its bytes, and its parser.
+type format struct {
+	magic  string
+	sample encodable
+	golden string
+	decode func([]byte) (encodable, error)
+}
+
+type encodable interface{ encode() []byte }
+
+func formatOf[T encodable](magic string, decode func([]byte) (T, error), sample T, golden string) format {
+	return format{magic, sample, golden, func(b []byte) (encodable, error) { return decode(b) }}
+}
+
+var (
+	sampleLabel    = label{[16]byte{1, 2}, 99, true}
+	sampleSnapshot = snapshot{
+		label: sampleLabel, cuts: 1, hwm: 8,
+		segments: []savedSegment{
+			{extent{0, mark{10, 900}, mark{8, 720}, 1000, []hole{{mark{2, 180}, mark{4, 360}}}}, 3},
+			{emptyExtent(10), 0},
+		},
+		epochs: epochTable{{0, 0}, {3, 6}},
+		producers: producerTable{forgotten: 2, byID: map[int64]*producer{
+			7: {epoch: 1, firstOffset: 4, lastSeen: 5000, count: 1, batches: [5]producedBatch{{0, 1, offsets{8, 10}}}},
+		}},
+	}
+	formats = []format{
+		formatOf(identityMagic, decodeIdentity, Identity{[16]byte{9}, 2, "blue"},
+			"5744495200000001090000000000000000000000000000000408626c75659d58ab2ffe5636ec"),
+		formatOf(cleanStopMagic, decodeCleanStop, cleanStop{[16]byte{9}, 7},
+			"57434c4e00000001090000000000000000000000000000000e585aa52b17287b2f"),
+		formatOf(checkpointMagic, decodeCheckpoint, checkpoint{"events-3": {99, 1, 0, 12, 10, 8}},
+			"57434b500000000102106576656e74732d33c60102001814107917d28bca3eb531"),
+		formatOf(labelMagic, decodeLabel, sampleLabel,
+			"575052540000000101020000000000000000000000000000c6010247836aeda40b5238"),
+		formatOf(snapshotMagic, decodeSnapshot, sampleSnapshot,
+			"57534e500000000101020000000000000000000000000000c601020210040014880e10a00bd00f060204e80208d0051414001400ffffffffffffffffff010000040000060c04020e0208904e0200021014ca6fc1d298c2dd12"),
+	}
+)
+
+func TestGoldenBytes(t *testing.T) {
+	for i, f := range formats {
+		data := f.sample.encode()
+		if got := hex.EncodeToString(data); got != f.golden {
+			t.Errorf("format %d is now %s", i, got)
+		}
+		if got, err := f.decode(data); err != nil || !reflect.DeepEqual(got, f.sample) {
+			t.Errorf("%s reads back as %+v, %v", f.magic, got, err)
+		}
+		for pos := range data {
+			flipped := slices.Clone(data)
+			flipped[pos] ^= 1
+			_, err := f.decode(flipped)
+			wantError(t, err, errGarbled)
+			_, err = f.decode(data[:pos])
+			wantError(t, err, errGarbled)
+		}
+	}
+}
+
+// FuzzSmallFiles supplies the checksum, so that inputs reach the parsers.
+func FuzzSmallFiles(f *testing.F) {
+	for i, format := range formats {
+		data := format.sample.encode()
+		f.Add(uint8(i), data[headBytes:len(data)-sumBytes])
+		f.Add(uint8(i), data[headBytes:len(data)/2])
+	}
+	f.Fuzz(func(t *testing.T, which uint8, fields []byte) {
+		format := formats[int(which)%len(formats)]
+		e := newEncoder(format.magic)
+		e.buf = append(e.buf, fields...)
+		value, err := format.decode(e.finish())
+		if err != nil {
+			wantError(t, err, errGarbled)
+			return
+		}
+		if again, err := format.decode(value.encode()); err != nil || !reflect.DeepEqual(again, value) {
+			t.Fatalf("%+v reads back as %+v, %v", value, again, err)
+		}
+	})
+}
+
+// FuzzSegment puts anything in a segment, below the recovery point or above it.
+// What is served afterwards must be sound batches in order.
+func FuzzSegment(f *testing.F) {
+	good := slices.Concat(stamped(0, 0), stamped(2, 0), stamped(4, 0))
+	for _, data := range [][]byte{good, good[:200], good[9:], slices.Concat(good, good), nil} {
+		f.Add(data, true)
+		f.Add(data, false)
+	}
+	f.Fuzz(func(t *testing.T, data []byte, saved bool) {
+		r := onSim(t)
+		r.fill(3, 0)
+		if saved {
+			must(t, r.log.save())
+		}
+		r.kill()
+		r.edit(r.segment(0), func([]byte) []byte { return data })
+		r.open()
+		r.store.scrub(unpaced)
+		from, end := int64(0), r.log.EndOffset()
+		for _, d := range append(r.log.Damage(), Damage{end, end}) {
+			served, err := readRange(r.log, from, d.From)
+			must(t, err)
+			for len(served) > 0 {
+				b, rest, err := splitStored(served)
+				must(t, err)
+				equal(t, "the offset", b.BaseOffset(), from)
+				served, from = rest, b.NextOffset()
+			}
+			from = d.To
+		}
+	})
+}

@@ -123,6 +123,7 @@ func Run(ctx context.Context, opts Options, targets ...Target) (*Report, error) 
 		return nil, err
 	}
 	report := opts.newReport()
+	report.WarmMemory = opts.WarmMemory
 	r := &runner{opts: opts, plan: plan, machine: report.Client, steps: steps{report: opts.Progress}}
 	if r.lines, report.Input, err = readInput(opts.Input); err != nil {
 		return nil, err

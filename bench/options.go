@@ -29,6 +29,9 @@ type Options struct {
 	// MaxBytes ends a run early once it has produced that much. The default is 1 GiB
 	// on a launched cluster, or less if the disk is short, and 256 MiB on any other.
 	MaxBytes int64
+	// WarmMemory holds as much touched memory as a run can store, and frees it as the
+	// page cache grows. It is for virtual machines that give free memory to their host.
+	WarmMemory bool
 	// Input is a file whose lines become the records. By default they are generated.
 	Input string
 }

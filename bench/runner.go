@@ -13,6 +13,7 @@ import (
 	"github.com/weirlog/weir/bench/internal/floor"
 	"github.com/weirlog/weir/bench/internal/load"
 	"github.com/weirlog/weir/bench/internal/payload"
+	"github.com/weirlog/weir/bench/internal/reserve"
 	"github.com/weirlog/weir/bench/internal/result"
 	"github.com/weirlog/weir/bench/internal/wire"
 	"github.com/weirlog/weir/internal/nodestats"
@@ -33,6 +34,20 @@ type runner struct {
 	machine nodestats.Hardware
 	lines   [][]byte
 	steps   steps
+	reserve *reserve.Reserve // nil without WarmMemory
+}
+
+// holdMemory sets up the reserve for runs that store up to that many bytes, if one is wanted.
+func (r *runner) holdMemory(stored int64) (release func() error, err error) {
+	if r.opts.WarmMemory {
+		if r.machine.MemoryBytes > 0 && stored > r.machine.MemoryBytes/4 {
+			return nil, fmt.Errorf("warm memory for the %s that a run may store is over a quarter of this machine's: lower the bytes of a run", result.Size(stored))
+		}
+		if r.reserve, err = reserve.New(stored); err != nil {
+			return nil, err
+		}
+	}
+	return r.reserve.Close, nil
 }
 
 func warmUpRuns(target Target) int { return int((target.WarmUp + warmUpRun - 1) / warmUpRun) }
@@ -47,18 +62,27 @@ func (r *runner) stepsOn(target Target) (n int) {
 	return 1 + warmUpRuns(target) + n
 }
 
-func (r *runner) measureFloor(ctx context.Context) (*result.Row, error) {
+func (r *runner) measureFloor(ctx context.Context) (_ *result.Row, err error) {
 	maxBytes, err := r.maxBytes(true, func(n int64) int64 { return n * floor.Copies })
 	if err != nil {
 		return nil, err
 	}
+	release, err := r.holdMemory(maxBytes * floor.Copies)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, release()) }()
+
 	text := append(bytes.Join(r.lines, []byte("\n")), '\n')
 	row := &result.Row{Name: floorName}
 	for i := range r.plan.floor.repeats {
 		r.steps.begin("the machine's floor (%d/%d)", i+1, r.plan.floor.repeats)
 		var before, after *float64
-		sent, took, err := floor.Run(ctx, r.opts.dir(), text, floor.Bounds{Duration: r.plan.floor.duration, Bytes: maxBytes}, func() {
-			before, after = after, nodestats.ProcessOf(os.Getpid()).CPUSeconds
+		r.reserve.Fill()
+		sent, took, err := floor.Run(ctx, floor.Options{
+			Dir: r.opts.dir(), Text: text, Duration: r.plan.floor.duration, Bytes: maxBytes,
+			Mark:    func() { before, after = after, nodestats.ProcessOf(os.Getpid()).CPUSeconds },
+			Sending: func(bytes int64) { r.reserve.Spend(bytes * floor.Copies) },
 		})
 		if err != nil {
 			return nil, err
@@ -94,17 +118,25 @@ func (r *runner) maxBytes(launched bool, stored func(maxBytes int64) int64) (int
 	return n, nil
 }
 
+// mostStored bounds what any one run stores, replicas included.
+func (r *runner) mostStored(maxBytes int64) (most int64) {
+	for _, row := range r.plan.rows {
+		most = max(most, mostProduced(row.load, maxBytes)*int64(row.load.Replicas))
+	}
+	return most
+}
+
 // measure returns the rows that it finished, even with an error.
 func (r *runner) measure(ctx context.Context, target Target) (record result.System, err error) {
-	maxBytes, err := r.maxBytes(len(target.Bootstrap) == 0, func(n int64) (most int64) {
-		for _, row := range r.plan.rows {
-			most = max(most, mostProduced(row.load, n)*int64(row.load.Replicas))
-		}
-		return most
-	})
+	maxBytes, err := r.maxBytes(len(target.Bootstrap) == 0, r.mostStored)
 	if err != nil {
 		return record, err
 	}
+	release, err := r.holdMemory(r.mostStored(maxBytes))
+	if err != nil {
+		return record, err
+	}
+	defer func() { err = errors.Join(err, release()) }()
 	r.steps.begin("%s: starting", target.Name)
 	s, err := connect(ctx, target, LaunchOptions{}, r.machine)
 	if err != nil {
@@ -225,7 +257,7 @@ func (r *runner) runOnce(ctx context.Context, s *system, l result.Load, duration
 	if err != nil {
 		return run, err
 	}
-	t := &trial{system: s, load: l, machine: r.machine, bounds: load.Bounds{Duration: duration, Bytes: maxBytes, Rate: l.Rate}}
+	t := &trial{system: s, load: l, machine: r.machine, reserve: r.reserve, bounds: load.Bounds{Duration: duration, Bytes: maxBytes, Rate: l.Rate}}
 	if t.pool, err = payload.Batches(r.lines, payload.Shape{BatchBytes: l.BatchBytes, RecordBytes: l.RecordBytes, Codec: codec}); err != nil {
 		return run, err
 	}

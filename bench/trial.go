@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirlog/weir/bench/internal/load"
 	"github.com/weirlog/weir/bench/internal/payload"
+	"github.com/weirlog/weir/bench/internal/reserve"
 	"github.com/weirlog/weir/bench/internal/result"
 	"github.com/weirlog/weir/bench/internal/wire"
 	"github.com/weirlog/weir/internal/nodestats"
@@ -26,6 +27,7 @@ type trial struct {
 	bounds  load.Bounds
 	pool    []payload.Batch
 	machine nodestats.Hardware
+	reserve *reserve.Reserve
 
 	topic    wire.Topic
 	producer *load.Producer
@@ -89,6 +91,14 @@ func (t *trial) run(ctx context.Context, topic wire.Topic) (run result.Run, err 
 	}
 	if t.load.Idempotent {
 		opts.Register = t.admin.NewProducerID
+	}
+	if t.reserve != nil {
+		// The last run's pages are the cheapest to take back, once its topic is gone.
+		if err := t.settle(ctx); err != nil {
+			return run, err
+		}
+		t.reserve.Fill()
+		opts.Sending = func(bytes int64) { t.reserve.Spend(bytes * int64(t.load.Replicas)) }
 	}
 	if t.producer, err = load.NewProducer(ctx, t.topic, t.pool, opts); err != nil {
 		return run, err

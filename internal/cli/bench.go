@@ -72,6 +72,7 @@ Flags that take a LIST set one part of the load, and every combination is measur
 	flags.StringVar(&f.maxBytes, "max-bytes", "", "the most that one run sends, as a `SIZE` (default 1GiB; 256MiB with -b)")
 	flags.IntVar(&o.Repeats, "repeats", 0, "runs of each row (default 3; 1 for some rows of the suite cost)")
 	flags.DurationVar(&f.warmUp, "warm-up", 0, "load on each cluster before anything is measured (default 1m with --kafka, for Kafka only)")
+	flags.BoolVar(&o.WarmMemory, "warm-memory", false, "touch the page cache's memory beforehand, for a VM that gives free memory to its host")
 	f.clusters.register(cmd)
 	f.output.register(cmd)
 

@@ -30,28 +30,36 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Bounds end a run at whichever comes first.
-type Bounds struct {
+// Options describe a run. All are required.
+type Options struct {
+	// Dir gets a folder for the files, which is removed afterwards.
+	Dir string
+	// Text is sent over and over.
+	Text []byte
+	// The run ends at whichever of these comes first.
 	Duration time.Duration
 	Bytes    int64
+	// Mark is called as the clock starts and as it stops.
+	Mark func()
+	// Sending is told of bytes before they are sent, from several goroutines.
+	Sending func(bytes int64)
 }
 
-// Run sends text over and over, and returns the bytes sent and the time until every
-// copy was whole. It calls mark as the clock starts and as it stops. The files are
-// made in a folder of their own inside dir, and removed.
-func Run(ctx context.Context, dir string, text []byte, bounds Bounds, mark func()) (sent int64, took time.Duration, err error) {
-	if dir, err = os.MkdirTemp(dir, "floor-"); err != nil {
+// Run returns the bytes sent, and the time until every copy was whole.
+func Run(ctx context.Context, opts Options) (sent int64, took time.Duration, err error) {
+	dir, err := os.MkdirTemp(opts.Dir, "weir-bench-floor-")
+	if err != nil {
 		return 0, 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
 	data := make([]byte, chunk)
 	for n := 0; n < chunk; {
-		n += copy(data[n:], text)
+		n += copy(data[n:], opts.Text)
 	}
 	all := make([]*lane, lanes)
 	for i := range all {
-		all[i] = &lane{chunks: int(max(1, bounds.Bytes/lanes/chunk))}
+		all[i] = &lane{chunks: int(max(1, opts.Bytes/lanes/chunk))}
 		defer func() { err = errors.Join(err, all[i].close()) }()
 		if err := all[i].open(filepath.Join(dir, fmt.Sprint(i))); err != nil {
 			return 0, 0, err
@@ -68,18 +76,18 @@ func Run(ctx context.Context, dir string, text []byte, bounds Bounds, mark func(
 			}
 		})
 	}
-	mark()
+	opts.Mark()
 	start := time.Now()
 	for _, l := range all {
 		defer context.AfterFunc(ctx, l.hangUp)()
-		run(func() error { return l.produce(data, start.Add(bounds.Duration)) })
+		run(func() error { return l.produce(data, start.Add(opts.Duration), opts.Sending) })
 		for _, r := range l.replicas {
 			run(r.serve)
 		}
 	}
 	tasks.Wait()
 	took = time.Since(start)
-	mark()
+	opts.Mark()
 	if ctx.Err() != nil {
 		return 0, 0, context.Cause(ctx)
 	}
@@ -186,8 +194,9 @@ func (l *lane) close() (err error) {
 	return err
 }
 
-func (l *lane) produce(data []byte, end time.Time) error {
+func (l *lane) produce(data []byte, end time.Time, sending func(int64)) error {
 	for l.sent == 0 || (l.sent < l.chunks && time.Now().Before(end)) {
+		sending(chunk)
 		if _, err := l.producer.Write(data); err != nil {
 			return err
 		}

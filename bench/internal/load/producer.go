@@ -23,6 +23,8 @@ type ProducerOptions struct {
 	// Register, if set, makes each connection an idempotent producer. Every batch
 	// then costs a copy and a CRC.
 	Register func(context.Context) (id int64, epoch int16, err error)
+	// Sending, if set, is told of bytes before they are sent, from several goroutines.
+	Sending func(bytes int64)
 }
 
 // Bounds end a burst of traffic at whichever comes first.

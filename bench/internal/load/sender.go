@@ -17,6 +17,7 @@ type sender struct {
 	inFlight     int
 	acknowledged bool
 	identity     *identity // nil unless idempotent
+	sending      func(bytes int64)
 
 	turn             int // index of the next request
 	queued, answered int32
@@ -35,7 +36,7 @@ type identity struct {
 
 func newSender(ctx context.Context, addr string, requests []*request, opts ProducerOptions) (s *sender, err error) {
 	s = &sender{
-		requests: requests, inFlight: opts.InFlight, acknowledged: opts.Acks != 0,
+		requests: requests, inFlight: opts.InFlight, acknowledged: opts.Acks != 0, sending: opts.Sending,
 		prefixes: make([]byte, 0, opts.InFlight*prefixBytes),
 		tallies:  make([]Tally, len(requests[0].parts)),
 	}
@@ -77,6 +78,9 @@ func (s *sender) queue(b *burst, at time.Time) {
 		for _, tail := range b.tails {
 			tail.expect(part.partition, crc, at)
 		}
+	}
+	if s.sending != nil {
+		s.sending(r.size.Bytes)
 	}
 	s.sent.add(r.size)
 	s.queued++

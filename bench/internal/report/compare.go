@@ -201,6 +201,9 @@ func Compare(sources []Source) Document {
 		if hardware(r.Client) != hardware(first.Report.Client) {
 			caveats = append(caveats, fmt.Sprintf("%s and %s were measured on different machines.", first.Label, source.Label))
 		}
+		if r.WarmMemory != first.Report.WarmMemory {
+			caveats = append(caveats, fmt.Sprintf("Only one of %s and %s had warm memory.", first.Label, source.Label))
+		}
 		if r.Input != first.Report.Input && r.Input != "" && first.Report.Input != "" {
 			caveats = append(caveats, fmt.Sprintf("%s and %s sent different records.", first.Label, source.Label))
 		}

@@ -41,6 +41,9 @@ func facts(r *result.Report) []string {
 	if r.Input != "" {
 		lines = append(lines, "Records: "+r.Input)
 	}
+	if r.WarmMemory {
+		lines = append(lines, "Warm memory: the page cache grew into memory that had been touched before the clock started")
+	}
 	for _, s := range r.Systems {
 		line := fmt.Sprintf("%s: %d nodes", strings.TrimSpace(s.Name+" "+s.Version), len(s.Nodes))
 		if s.Local {

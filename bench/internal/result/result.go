@@ -22,6 +22,8 @@ type Report struct {
 	Command string    `json:"command,omitempty"`
 	// Input says where the records came from.
 	Input string `json:"input,omitempty"`
+	// WarmMemory means that the page cache was fed with memory that had been touched.
+	WarmMemory bool `json:"warm_memory,omitempty"`
 	// Client is the machine that generated the load.
 	Client  nodestats.Hardware `json:"client"`
 	Floor   *Row               `json:"floor,omitempty"`

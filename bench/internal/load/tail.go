@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func (t *Tail) arrived(partition int32, header batch.Batch) {
 
 // Drain waits until every batch that was announced has arrived.
 func (t *Tail) Drain() error {
-	return wire.Await(t.group.ctx, time.Millisecond, func(context.Context) error {
+	err := wire.Await(t.group.ctx, time.Millisecond, func(context.Context) error {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.pending > 0 {
@@ -87,6 +88,7 @@ func (t *Tail) Drain() error {
 		}
 		return nil
 	})
+	return cmp.Or(context.Cause(t.group.ctx), err)
 }
 
 // Close stops the consumer.

@@ -156,7 +156,7 @@ func probe(ctx context.Context, seed string) ([]string, error) {
 	for _, b := range resp.Brokers {
 		addrs = append(addrs, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
 	}
-	return addrs, nil
+	return distinct(addrs), nil
 }
 
 // pause waits for d, and reports whether ctx is still live.

@@ -144,7 +144,7 @@ func (s *supervisor) reportTakeover(ctx context.Context, dead int32, ended time.
 			t = s.leaders.takeoverFrom(dead, view, ended)
 			s.mu.Unlock()
 		}
-		if t.complete || view == nil || time.Since(ended) > takeoverTimeout {
+		if t.complete || !s.hasQuorum() || time.Since(ended) > takeoverTimeout {
 			break
 		}
 		if !pause(ctx, takeoverInterval) {
@@ -164,6 +164,20 @@ func (s *supervisor) reportTakeover(ctx context.Context, dead int32, ended time.
 	s.mu.Lock()
 	s.leaders.forget(dead)
 	s.mu.Unlock()
+}
+
+// hasQuorum reports whether most of the controllers are running.
+func (s *supervisor) hasQuorum() bool {
+	margin := 0
+	for _, n := range s.cluster.Nodes() {
+		switch {
+		case n.Controller && n.Pid() != 0:
+			margin++
+		case n.Controller:
+			margin--
+		}
+	}
+	return margin > 0
 }
 
 // awaitInSync waits until n is registered and in the ISR of all its partitions, as it sees that

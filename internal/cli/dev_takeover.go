@@ -45,6 +45,8 @@ func (h *leaderHistory) observe(view *kmsg.MetadataResponse, now time.Time) {
 					s.former, s.changed = s.current, now
 				}
 				s.current = p.Leader
+			} else if p.Leader != noNode && slices.Contains(p.ISR, s.former) {
+				s.former = noNode // it has come back as a follower, so its next exit is another matter
 			}
 			next[key] = s
 		}

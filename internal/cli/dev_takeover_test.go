@@ -44,6 +44,9 @@ func TestTakeoverFromNode1(t *testing.T) {
 			"it had moved before the first look", []*kmsg.MetadataResponse{clusterView(all, 2), clusterView(rest, 2)},
 			"node 1 led no partition; the others went on without it",
 		}, {
+			"it had lost the lead and come back", []*kmsg.MetadataResponse{clusterView(all, 1), clusterView(rest, 2), clusterView(all, 2), clusterView(rest, 2)},
+			"node 1 led no partition; the others went on without it",
+		}, {
 			"the only replica", []*kmsg.MetadataResponse{clusterView(all, 1), clusterView(rest, noNode)},
 			"nobody took over t-0: no other replica is in sync",
 		}, {

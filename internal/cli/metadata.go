@@ -20,6 +20,8 @@ const (
 	watermarkTimeout = 2 * time.Second
 	// stallNotice is how long a command waits on the cluster before it looks for a cause.
 	stallNotice = 3 * time.Second
+	// diagnosisTimeout is how long brokers then have to describe the topic.
+	diagnosisTimeout = time.Second
 
 	// The timestamps by which ListOffsets asks for the two ends of a log.
 	earliestOffset = -2
@@ -95,7 +97,7 @@ func metadataRequest(names []string) *kmsg.MetadataRequest {
 	return req
 }
 
-func requestTopics(ctx context.Context, client *kgo.Client, req *kmsg.MetadataRequest) ([]topicState, error) {
+func requestTopics(ctx context.Context, client kmsg.Requestor, req *kmsg.MetadataRequest) ([]topicState, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	resp, err := req.RequestWith(ctx, client)
@@ -210,17 +212,31 @@ func listOffsets(ctx context.Context, leader *kgo.Broker, partitions map[topicPa
 // diagnose looks for what keeps a topic from being written or read, and returns nil if it finds
 // nothing. The client library retries in silence, so this is how a stalled command learns why.
 func diagnose(ctx context.Context, client *kgo.Client, name string) (topicState, error) {
-	brief, cancel := context.WithTimeout(ctx, time.Second)
+	// Every seed is asked, since the one that the library would choose may be the cause.
+	brief, cancel := context.WithTimeout(ctx, diagnosisTimeout)
 	defer cancel()
-	topics, err := loadTopics(brief, client, name)
-	if err != nil {
-		// Which broker failed last, and how, changes from one try to the next.
+	answers := make(chan topicState, len(client.SeedBrokers()))
+	var wg sync.WaitGroup
+	for _, seed := range client.SeedBrokers() {
+		wg.Go(func() {
+			if topics, err := requestTopics(brief, seed, metadataRequest([]string{name})); err == nil {
+				answers <- topics[0]
+			}
+		})
+	}
+	wg.Wait()
+	close(answers)
+	if len(answers) == 0 {
 		seeds, _ := client.OptValue(kgo.SeedBrokers).([]string)
-		return topicState{}, fmt.Errorf("no broker answers at %s", strings.Join(distinct(seeds), ", "))
+		return topicState{}, fmt.Errorf("no broker answers at %s", strings.Join(seeds, ", "))
 	}
-	t := topics[0]
-	if err := t.problem(); err != nil {
-		return t, err
+
+	// A broker that is catching up may not know the topic yet, so any that does is believed.
+	var t topicState
+	for t = range answers {
+		if t.err == nil {
+			return t, loadWatermarks(ctx, client, []topicState{t})
+		}
 	}
-	return t, loadWatermarks(ctx, client, []topicState{t})
+	return t, t.problem()
 }

@@ -252,8 +252,8 @@ func (s *sender) stallCause(ctx context.Context) string {
 		}
 	}
 	if len(worst.OutOfSync) > 0 {
-		return fmt.Sprintf("%s has %d of its %d replicas in sync, which may be fewer than min.insync.replicas",
-			topicPartition{t.Name, worst.Partition}, len(worst.ISR), len(worst.Replicas))
+		return fmt.Sprintf("%s has %d of its %d replicas in sync (out of sync: %s); acks=all needs min.insync.replicas of them",
+			topicPartition{t.Name, worst.Partition}, len(worst.ISR), len(worst.Replicas), idList(worst.OutOfSync))
 	}
-	return "every partition has a leader, so see the brokers' logs"
+	return "every partition has a leader now; the brokers' logs may say more"
 }

@@ -175,7 +175,7 @@ func (c *Cluster) newNode(opts Options, i int) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.PeerAddr, n.Dir = cfg.PeerAddr, cfg.LogDir
+	n.Controller, n.PeerAddr, n.Dir = cfg.Controller, cfg.PeerAddr, cfg.LogDir
 	if cfg.Broker {
 		n.Addr = cfg.Listeners[0].Addr()
 	}

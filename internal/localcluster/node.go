@@ -25,6 +25,7 @@ const (
 // Node is one node of a cluster. It can be started again after it has exited.
 type Node struct {
 	ID         int32
+	Controller bool
 	Addr       string // for clients; empty if the node is only a controller
 	PeerAddr   string
 	Dir        string // its data

@@ -29,6 +29,8 @@ func (c *Cluster) WaitReady(ctx context.Context) error {
 	defer cancel()
 	tick := time.NewTicker(readyPoll)
 	defer tick.Stop()
+	var late *Node
+	var reason string
 	for {
 		var brokers []*Node
 		for _, n := range c.nodes {
@@ -40,9 +42,13 @@ func (c *Cluster) WaitReady(ctx context.Context) error {
 				brokers = append(brokers, n)
 			}
 		}
-		late, reason := firstUnready(ctx, brokers)
-		if late == nil {
+		n, why := firstUnready(ctx, brokers)
+		if n == nil {
 			return nil
+		}
+		// A round that runs into the deadline blames whichever node it was asking.
+		if deadline, _ := ctx.Deadline(); late == nil || ctx.Err() == nil && time.Now().Before(deadline) {
+			late, reason = n, why
 		}
 		select {
 		case <-tick.C:

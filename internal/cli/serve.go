@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirlog/weir/internal/config"
+	"github.com/weirlog/weir/internal/node"
+)
+
+// profileDirEnv names a folder for a CPU profile of each node, where flags cannot be passed.
+const profileDirEnv = "WEIR_CPU_PROFILE_DIR"
+
+type serveFlags struct {
+	file       string
+	sets       []string
+	check      bool
+	cpuProfile string
+}
+
+func newServeCommand() *cobra.Command {
+	f := new(serveFlags)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node",
+		Long: `Run one node, with the settings of a Kafka server.properties file. With none, it is a cluster of
+one on ` + defaultBootstrap + `, with its data in ` + config.DefaultLogDir + `.
+
+On SIGTERM or Ctrl-C the node hands over its partitions, syncs and exits. A second signal ends it
+at once, and it then recovers at its next start.`,
+		Example: `  weir serve
+  weir serve --config server.properties
+  weir serve --config server.properties --set node.id=2 --check`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageErrorf("unexpected argument %q; a settings file goes after --config", args[0])
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.file, "config", "", "read settings from this `file`")
+	flags.StringArrayVar(&f.sets, "set", nil, "a setting that overrides the file, as `key=value`; may be repeated")
+	flags.BoolVar(&f.check, "check", false, "judge the settings and show what they come to, without starting")
+	flags.StringVar(&f.cpuProfile, "cpu-profile", "", "write a CPU profile of the whole run to this `file`")
+	flags.Lookup("cpu-profile").Hidden = true
+	return cmd
+}
+
+func (f *serveFlags) run(cmd *cobra.Command) (err error) {
+	if cmd.Flags().Changed("config") && f.file == "" { // as from an unset shell variable
+		return usageErrorf("--config needs the name of a file")
+	}
+	if _, err := keyValues("set", f.sets); err != nil {
+		return err
+	}
+	cfg, notices, err := config.Load(f.file, f.sets)
+	if err != nil || f.check {
+		printNotices(cmd.ErrOrStderr(), notices)
+		if err != nil {
+			return err
+		}
+		return describeNode(cfg).print(cmd.OutOrStdout())
+	}
+
+	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: cfg.LogLevel}))
+	for _, notice := range notices {
+		logger.Log(cmd.Context(), notice.Level, notice.Text)
+	}
+	profile := f.cpuProfile
+	if dir := os.Getenv(profileDirEnv); profile == "" && dir != "" {
+		profile = filepath.Join(dir, fmt.Sprintf("node-%d.pprof", cfg.ID))
+	}
+	if profile != "" {
+		stop, startErr := startCPUProfile(profile)
+		if startErr != nil {
+			return fmt.Errorf("cannot write the CPU profile: %w", startErr)
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+	}
+
+	return node.Run(cmd.Context(), cfg, node.Options{Logger: logger, Version: version()})
+}
+
+func startCPUProfile(path string) (stop func() error, err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return nil, err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() error {
+		pprof.StopCPUProfile()
+		return file.Close()
+	}, nil
+}
+
+// describeNode shows what the settings come to, where a file leaves much to defaults.
+func describeNode(cfg config.Node) *table {
+	var roles []string
+	if cfg.Broker {
+		roles = append(roles, "broker")
+	}
+	if cfg.Controller {
+		roles = append(roles, "controller")
+	}
+	rows := newTable("SETTING", "VALUE")
+	rows.add("node id", strconv.Itoa(int(cfg.ID)))
+	rows.add("roles", strings.Join(roles, ", "))
+	for _, l := range cfg.Listeners {
+		rows.add("clients ("+l.Name+")", listenText(l.Bind, l.Addr()))
+	}
+	rows.add("other nodes", listenText(cfg.PeerBind, cfg.PeerAddr))
+	var voters []string
+	for _, id := range slices.Sorted(maps.Keys(cfg.Voters)) {
+		voters = append(voters, fmt.Sprintf("%d@%s", id, cfg.Voters[id]))
+	}
+	if len(voters) > 0 {
+		rows.add("voters", strings.Join(voters, ","))
+	} else {
+		rows.add("joins through", strings.Join(cfg.Bootstrap, ","))
+	}
+	rows.add("data", cfg.LogDir)
+	rows.add("metadata", cfg.MetadataDir)
+	rows.add("partitions", strconv.Itoa(int(cfg.NumPartitions)))
+	rows.add("replication factor", orAutomatic(int(cfg.ReplicationFactor)))
+	rows.add("min in-sync replicas", orAutomatic(cfg.MinISR))
+	return rows
+}
+
+func listenText(bind, advertised string) string {
+	if bind == advertised {
+		return bind
+	}
+	return bind + ", advertised as " + advertised
+}
+
+func orAutomatic(n int) string {
+	if n == 0 {
+		return "automatic"
+	}
+	return strconv.Itoa(n)
+}

@@ -58,9 +58,17 @@ func (p *Partition) Latest(epoch int32) (Bounds, error) {
 	return b, err
 }
 
+// secure reports whether the lease alone shows that nobody has replaced this replica.
+func (p *Partition) secure() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.state.Leading()
+	return l != nil && !l.Resigned() && p.r.leased()
+}
+
 // confirm returns nil once this replica is sure that it led when it was called.
 func (p *Partition) confirm(epoch int32) error {
-	if p.r.leased() {
+	if p.secure() {
 		return nil
 	}
 	asked, rung := p.r.uptime(), make(bell, 1)
@@ -72,7 +80,7 @@ func (p *Partition) confirm(epoch int32) error {
 		for _, c := range p.cursors {
 			c.feed.confirm(asked, rung)
 		}
-		sure := err == nil && (p.confirmed(l) >= asked || p.r.leased())
+		sure := err == nil && p.confirmed(l) >= asked
 		p.mu.Unlock()
 		if sure || err != nil {
 			return err

@@ -85,6 +85,11 @@ func (m *member) store(w Write) error {
 }
 
 func (m *member) setImage(image *metadata.Image) {
+	for id, b := range image.Brokers {
+		if old := m.image.Brokers[id]; old != nil && old.Epoch != b.Epoch {
+			delete(m.refused, id) // that was its last run
+		}
+	}
 	m.image = image
 	for _, v := range image.Members {
 		m.nodes[v.Raft] = v.Node

@@ -174,7 +174,6 @@ func (s *seat) changeBrokers(d *metadata.Draft, changes []brokerChange) {
 		if r := s.registrations[id]; s.image.Admits(r) {
 			d.Register(r)
 			s.brokers[id] = &lease{heard: s.running}
-			delete(s.refused, id)
 		}
 	}
 	clear(s.registrations)

@@ -21,7 +21,8 @@ type Leader struct {
 	// proposal is the one change of the ISR that is under way. It may have been
 	// applied unseen, so it ends only when the partition's version moves.
 	proposal *metadata.Proposal
-	stranded bool
+	stranded bool // it has reached none of its followers for too long
+	resigned bool // it has wished to resign, at some time in this epoch
 }
 
 type follower struct {
@@ -206,6 +207,10 @@ func (l *Leader) Outcome(end int64) Outcome {
 // KnowsLatest reports whether the high watermark is at least as great as any
 // that an earlier leader has shown.
 func (l *Leader) KnowsLatest() bool { return l.hw >= l.start }
+
+// Resigned reports whether the controller may replace this leader at its own
+// request. A lease then no longer shows that it still leads.
+func (l *Leader) Resigned() bool { return l.resigned }
 
 // Confirmed returns the time up to which no other leader can have committed
 // anything, given when each attached follower last confirmed its position. It

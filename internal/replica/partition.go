@@ -134,7 +134,8 @@ type Wish struct {
 	Log         metadata.LogEnd
 }
 
-// Wish returns what the replica wants now.
+// Wish returns what the replica wants now, which it must from then on assume
+// that the controller has heard.
 func (p *Partition) Wish() (w Wish) {
 	self := p.rules.Self
 	electable := slices.Contains(p.ISR, self) || slices.Contains(p.ELR, self)
@@ -143,6 +144,7 @@ func (p *Partition) Wish() (w Wish) {
 	}
 	if p.reign != nil {
 		w.Proposal = p.reign.proposal
+		p.reign.resigned = p.reign.resigned || w.Resigns
 	}
 	if p.Leader == metadata.NoLeader && p.LeaderEpoch >= 0 {
 		w.Leaderless = true

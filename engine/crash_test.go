@@ -39,10 +39,14 @@ func (l labelled) Fatalf(format string, args ...any) {
 
 // atEveryOperation repeats one history, with a fault at each operation in turn.
 func atEveryOperation(t *testing.T, fault error, seeds []uint64, after func(h *history, n uint64)) {
+	stride := int64(1)
+	if underRaceDetector() {
+		stride = 11 // these runs are sequential, so it has little to find in them
+	}
 	bothWritePaths(t, func(t *testing.T, path func(*rig)) {
 		for _, seed := range seeds {
 			n := int64(1)
-			for ; ; n++ {
+			for ; ; n += stride {
 				r := newRig(labelled{t, fmt.Sprintf("seed %d, operation %d", seed, n)}, simfs.New(), "/data")
 				path(r)
 				h, reached := newHistory(r, seed), failAt(r.sim, n, fault)

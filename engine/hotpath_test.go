@@ -3,8 +3,6 @@ package engine
 import (
 	"fmt"
 	"math"
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/weirlog/weir/segment/batch"
@@ -16,8 +14,7 @@ func wantNoAllocations(t *testing.T, what string, f func()) {
 }
 
 func TestAppendAndReadAllocateNothing(t *testing.T) {
-	info, _ := debug.ReadBuildInfo()
-	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if underRaceDetector() {
 		t.Skip("under the race detector, sync.Pool drops items at random")
 	}
 	bothWritePaths(t, func(t *testing.T, path func(*rig)) {

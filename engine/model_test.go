@@ -48,7 +48,10 @@ func (m model) read(r ReadRequest) (data []byte, next int64) {
 
 func (m model) records() (all []TimeOffset) {
 	for _, b := range m.batches {
-		for r := range b.Records() {
+		for r, err := range b.Records() {
+			if err != nil {
+				panic(err)
+			}
 			all = append(all, TimeOffset{r.Offset, r.Timestamp, b.LeaderEpoch()})
 		}
 	}

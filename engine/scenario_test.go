@@ -189,6 +189,17 @@ func TestScenario16_TornTailEndsTheLogForGood(t *testing.T) {
 	}
 }
 
+func TestScenario16_KilledCopyLeavesNoBatchWithAWrongEpoch(t *testing.T) {
+	r := onSim(t)
+	want := r.fill(1, 0)
+	failAt(r.sim, 1, simfs.ErrDead)
+	_, err := r.log.Append(pair(0), 5)
+	wantError(t, err, ErrFailed) // a dead process cannot undo its write either
+	r.kill()
+	r.open()
+	r.wantLog(want)
+}
+
 func TestScenario16_ClearingSurvivesAKillBeforeItsSync(t *testing.T) {
 	for seed := range uint64(40) {
 		r := onSim(t)

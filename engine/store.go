@@ -163,7 +163,7 @@ func (s *Store) Log(id LogID, config LogConfig) (*Log, error) {
 		}
 		if l.removed.Load() {
 			l.folderMu.Lock()   // waits for Remove to finish
-			l.folderMu.Unlock() //nolint:staticcheck,gocritic // see above
+			l.folderMu.Unlock() //nolint:staticcheck // the wait is the point
 			continue
 		}
 		if l.id != id {

@@ -157,11 +157,14 @@ func (m *mapping) Load(p []byte, pos int64) error {
 	return m.access("load", p, pos, func(b []byte) { copy(p, b) }, func([]byte) {})
 }
 
-// Store leaves out the first four bytes when it is made to fail, since a copy
-// need not run forwards.
+// Store leaves a gap when it is made to fail, since a copy need not run forwards.
+// The gap is bytes 12 to 15: in a batch, the field that is hardest to check.
 func (m *mapping) Store(p []byte, pos int64) error {
-	skip := min(4, len(p))
-	return m.access("store", p, pos, func(b []byte) { copy(b, p) }, func(b []byte) { copy(b[skip:], p[skip:]) })
+	from, to := min(12, len(p)), min(16, len(p))
+	return m.access("store", p, pos, func(b []byte) { copy(b, p) }, func(b []byte) {
+		copy(b, p[:from])
+		copy(b[to:], p[to:])
+	})
 }
 
 func (m *mapping) Bytes() []byte       { return nil }

@@ -23,14 +23,14 @@ func writeSector(t *testing.T, f vfs.File, i int64) {
 }
 
 // sectors returns the first byte of each sector.
-func sectors(t *testing.T, s *FS, path string) (first []byte) {
+func sectors(t *testing.T, s *FS, path string) (first []int) {
 	f, err := s.Open(path)
 	must(t, err)
 	for b, pos := []byte{0}, int64(0); ; pos += sectorBytes {
 		if n, _ := f.ReadAt(b, pos); n == 0 {
 			return first
 		}
-		first = append(first, b[0])
+		first = append(first, int(b[0]))
 	}
 }
 

@@ -193,7 +193,7 @@ func latency(s result.System) Section {
 		Title:  s.Name + ": latency in ms",
 		Header: []string{"load", "ack p50", "p99", "p99.9", "of 1 copy", "consumer p50", "p99", "p99.9", "of 1 copy", "limit"},
 		Chart:  newChart("ms", "acknowledged, p50", "acknowledged, p99", "at a consumer, p99"),
-		Notes:  []string{"At a set rate, latency runs from the scheduled send. The medians are compared with 1 copy."},
+		Notes:  []string{"At a set rate, latency runs from the scheduled send. \"Of 1 copy\" compares p50 with that of acks=1 rf=1."},
 	}
 	for _, row := range rowsWhere(s, timed) {
 		base := s.Find(row.Load.OneCopy())

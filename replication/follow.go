@@ -58,7 +58,7 @@ func (p *Partition) pulled(pl *pull, m *frame) {
 	case kindDiverged:
 		err = p.cut(p.state.Cut(m.epoch, m.offset))
 	case kindReset:
-		p.logger().Warn("starting afresh, since the leader no longer has the records that follow this log", "start", m.start)
+		p.logger().Warn("starting afresh, since the leader's log does not continue this one", "start", m.start, "end", p.log.EndOffset())
 		err = p.log.Reset(m.start)
 	}
 	if m.kind != kindRecords {

@@ -144,10 +144,14 @@ func (l *Leader) Attach(now time.Duration, id int32, brokerEpoch int64, pos Posi
 	}
 	l.Detach(now, id)
 	f.brokerEpoch, f.held = brokerEpoch, -1
-	if pos.End < log.StartOffset() || pos.LastEpoch < 0 && pos.End > log.EndOffset() {
+	epoch, end := log.EndOfEpoch(pos.LastEpoch)
+	// Logs with no epoch in common share no record. The follower's must go in one
+	// step: cut to nothing first, it would end below what is committed.
+	unrelated := pos.LastEpoch >= 0 && epoch < 0 || pos.LastEpoch < 0 && pos.End > log.EndOffset()
+	if pos.End < log.StartOffset() || unrelated {
 		return Verdict{Kind: Reset, Offset: log.StartOffset()}
 	}
-	if epoch, end := log.EndOfEpoch(pos.LastEpoch); pos.LastEpoch >= 0 && (epoch != pos.LastEpoch || end < pos.End) {
+	if pos.LastEpoch >= 0 && (epoch != pos.LastEpoch || end < pos.End) {
 		return Verdict{Diverged, epoch, end}
 	}
 	f.attached, f.damaged = true, pos.Damaged

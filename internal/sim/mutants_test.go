@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -53,7 +54,7 @@ var mutants = []struct{ rule, file, old, new string }{
 // TestMutantsAreCaught shows that the simulator can fail. Without -mutants it
 // only checks that each mutant still applies.
 func TestMutantsAreCaught(t *testing.T) {
-	caught := regexp.MustCompile(`(?s)--- FAIL: TestRandomHistories/(\d+).*?: at \S+ ([^\n]*)|panic: ([^\n]*)`)
+	caught := regexp.MustCompile(`(?s)--- FAIL: TestRandomHistories/(\d+).*?(?:: at \S+ ([^\n]*)|panic: ([^\n]*))`)
 	for _, m := range mutants {
 		t.Run(m.rule, func(t *testing.T) {
 			path, err := filepath.Abs(filepath.Join("..", m.file))
@@ -77,6 +78,11 @@ func TestMutantsAreCaught(t *testing.T) {
 				t.Fatalf("the simulator did not catch it:\n%s", output)
 			}
 			t.Logf("seed %s: %s%s", found[1], found[2], found[3])
+			seed, err := strconv.ParseUint(string(found[1]), 10, 64)
+			if err != nil {
+				t.Fatal(err)
+			}
+			runSeed(t, seed, false) // the real code must pass it, or the catch proves nothing
 		})
 	}
 }

@@ -3,6 +3,7 @@ package metadata
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -118,9 +119,7 @@ func (d *Draft) Recover(key Key, logs map[int32]LogEnd, waited bool) {
 		log, ok := logs[id]
 		return ok && log.LeaderEpoch == p.LeaderEpoch && d.live(id)
 	}
-	best := func(among []int32) int32 {
-		return slices.MaxFunc(among, func(a, b int32) int { return logs[a].compare(logs[b]) })
-	}
+	best := func(among []int32) int32 { return bestLog(among, logs) }
 	all, candidates := only(p.Replicas, known), only(p.Candidates, known)
 	enough := len(candidates) == len(p.Candidates) || waited && len(candidates) >= t.RequiredISR(p)
 	next, how := *p, "elected by comparing logs"
@@ -144,7 +143,17 @@ func (d *Draft) Recover(key Key, logs map[int32]LogEnd, waited bool) {
 	d.delta.Partitions[len(d.delta.Partitions)-1].Risky = true
 }
 
-// compare ranks logs by the epoch of their last batch, then by their end.
-func (l LogEnd) compare(o LogEnd) int {
-	return cmp.Or(cmp.Compare(l.LastEpoch, o.LastEpoch), cmp.Compare(l.End, o.End))
+// bestLog ranks logs by the epoch of their last batch, then by their end. An
+// emptied log has no epoch to show, but only committed records are ever deleted,
+// so a log that ends before it is out of the running.
+func bestLog(among []int32, logs map[int32]LogEnd) int32 {
+	committed := int64(math.MinInt64)
+	for _, id := range among {
+		if logs[id].LastEpoch < 0 {
+			committed = max(committed, logs[id].End)
+		}
+	}
+	return slices.MaxFunc(only(among, func(id int32) bool { return logs[id].End >= committed }), func(a, b int32) int {
+		return cmp.Or(cmp.Compare(logs[a].LastEpoch, logs[b].LastEpoch), cmp.Compare(logs[a].End, logs[b].End))
+	})
 }

@@ -37,10 +37,15 @@ func (s *seat) changeMembers() {
 	}
 	for i, m := range members {
 		former := slices.IndexFunc(members[:i], func(o metadata.Member) bool { return o.Node == m.Node })
+		next := slices.Clone(members)
+		if !m.Voter && former >= 0 && s.caughtUp(members[former]) {
+			// The one listed first has answered since, so this one's request was a late one.
+			s.proposeMembers(slices.Delete(next, i, i+1), raftpb.ConfChangeRemoveNode, m, "removing a learner whose disk is gone")
+			return
+		}
 		if m.Voter || former < 0 && !m.Heir || !s.caughtUp(m) {
 			continue
 		}
-		next := slices.Clone(members)
 		if former >= 0 {
 			s.proposeMembers(slices.Delete(next, former, former+1), raftpb.ConfChangeRemoveNode, members[former], "removing a wiped controller's former self")
 		} else {

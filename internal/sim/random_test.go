@@ -47,6 +47,17 @@ func TestRandomHistories(t *testing.T) {
 	fmt.Printf("%d histories: %v\n", *seedCount, seen)
 }
 
+// These histories are rare, and each has caught a bug.
+func TestHardHistories(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"no epoch in common with an emptied leader": 229,
+		"a wiped voter's late request to join":      1634,
+		"an emptied log is the best one":            1945,
+	} {
+		t.Run(name, func(t *testing.T) { runSeed(t, seed, false) })
+	}
+}
+
 func TestASeedReplays(t *testing.T) {
 	for seed := range uint64(5) {
 		a, b := runSeed(t, seed, false), runSeed(t, seed, false)

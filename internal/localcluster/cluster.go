@@ -36,6 +36,9 @@ type Options struct {
 	// Port is the client port of node 1. The other nodes follow it, and each node's peer port is
 	// PeerPortOffset above its client port. With 0, free ports are chosen.
 	Port int
+	// Forwarded has the nodes look for each other at further ports, which are chosen freely. The
+	// caller forwards each node's PeerAddr to its PeerBind, and so can cut the links between them.
+	Forwarded bool
 	// Settings go into every node's file.
 	Settings map[string]string
 	// Configure has the last word on a node's file. The fields of Node follow what it changes.
@@ -102,6 +105,11 @@ func New(opts Options) (*Cluster, error) {
 	if c.ports, err = reservePorts(opts.Nodes, opts.Port); err != nil {
 		return nil, err
 	}
+	if opts.Forwarded {
+		if err := c.ports.forward(); err != nil {
+			return nil, err
+		}
+	}
 	for i := range opts.Nodes {
 		n, err := c.newNode(opts, i)
 		if err != nil {
@@ -139,7 +147,7 @@ func (c *Cluster) newNode(opts Options, i int) (*Node, error) {
 	home := nodeDir(opts.Dir, id)
 	voters := make([]string, voterCount(opts.Nodes))
 	for v := range voters {
-		voters[v] = fmt.Sprintf("%d@%s", v+1, loopback(c.ports.peer[v]))
+		voters[v] = fmt.Sprintf("%d@%s", v+1, loopback(c.ports.advertised[v]))
 	}
 	settings := map[string]string{
 		"node.id":                   strconv.Itoa(i + 1),
@@ -151,6 +159,9 @@ func (c *Cluster) newNode(opts Options, i int) (*Node, error) {
 	}
 	if i < len(voters) {
 		settings["process.roles"] = "broker,controller"
+	}
+	if opts.Forwarded {
+		settings["advertised.listeners"] = "CONTROLLER://" + loopback(c.ports.advertised[i])
 	}
 	maps.Copy(settings, opts.Settings)
 	if opts.Configure != nil {
@@ -175,7 +186,7 @@ func (c *Cluster) newNode(opts Options, i int) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.Controller, n.PeerAddr, n.Dir = cfg.Controller, cfg.PeerAddr, cfg.LogDir
+	n.Controller, n.PeerAddr, n.PeerBind, n.Dir = cfg.Controller, cfg.PeerAddr, cfg.PeerBind, cfg.LogDir
 	if cfg.Broker {
 		n.Addr = cfg.Listeners[0].Addr()
 	}

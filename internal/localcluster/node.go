@@ -27,7 +27,8 @@ type Node struct {
 	ID         int32
 	Controller bool
 	Addr       string // for clients; empty if the node is only a controller
-	PeerAddr   string
+	PeerAddr   string // where other nodes look for it
+	PeerBind   string // where it listens for them; the same, unless Options.Forwarded is set
 	Dir        string // its data
 	ConfigFile string
 	LogFile    string // standard output and error of all its runs

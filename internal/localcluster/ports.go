@@ -23,6 +23,7 @@ const (
 // portSet holds the ports of a cluster, by node index.
 type portSet struct {
 	client, peer []int
+	advertised   []int // where the peer ports are reached
 
 	// A UDP socket on the number of each chosen TCP port tells other clusters, in any process, that
 	// it is taken, even while its node is down.
@@ -55,7 +56,20 @@ func reservePorts(nodes, first int) (*portSet, error) {
 		}
 		p.client, p.peer = append(p.client, client), append(p.peer, peer)
 	}
+	p.advertised = p.peer
 	return p, nil
+}
+
+// forward gives each peer port another one to be reached at. After an error, all are released.
+func (p *portSet) forward() (err error) {
+	p.advertised = make([]int, len(p.peer))
+	for i := range p.advertised {
+		if p.advertised[i], err = p.claimFree(); err != nil {
+			p.release()
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *portSet) claimFree() (int, error) {

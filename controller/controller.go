@@ -284,6 +284,12 @@ func (n *Node) Report(r metadata.Report) {
 	n.step(func(now time.Duration) { n.machine.SetReport(now, r) })
 }
 
+// SetStalled says whether the broker's disk has stopped answering. While it has,
+// the broker lets its lease run out.
+func (n *Node) SetStalled(stalled bool) {
+	n.step(func(time.Duration) { n.machine.SetStalled(stalled) })
+}
+
 // Ask has the controller carry out a request, and returns once the broker has
 // applied the result. After an error the request may still take effect.
 func (n *Node) Ask(ctx context.Context, r quorum.Request) (quorum.Reply, error) {

@@ -13,6 +13,10 @@ import (
 // Damaged reports whether the log has a hole.
 func (l *Log) Damaged() bool { return l.damaged.Load() }
 
+// Sparse reports whether the log may skip offsets between batches, which it does
+// once it has taken a [Copy] with a gap.
+func (l *Log) Sparse() bool { return l.sparse.Load() }
+
 // Damage lists the holes in order. None spans two segments.
 func (l *Log) Damage() []Damage {
 	l.mu.Lock()

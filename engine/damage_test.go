@@ -172,11 +172,43 @@ func TestScenario17_BadRepairChangesNothing(t *testing.T) {
 	equal(t, "the file", string(r.contents(r.segment(20))), string(before))
 
 	wantError(t, r.log.Repair(d, func(from, to int64) ([]byte, error) {
-		must(t, r.log.Truncate(27))
+		must(t, r.log.Truncate(26))
 		return peer(all)(from, to)
 	}), errMoved)
 	r.restart()
 	r.wantLog(span(all, 0, 26))
+}
+
+func TestScenario17_RepairKeepsWhatItCanGet(t *testing.T) {
+	r, all, _ := damageRig(t, inMemory)
+	must(t, r.fs().Remove(r.segment(20)))
+	r.store.scrub(unpaced)
+	wantError(t, r.log.Repair(Damage{20, 40}, func(_, _ int64) ([]byte, error) { return nil, nil }), ErrNoCopy)
+
+	must(t, r.log.Repair(Damage{20, 40}, func(from, _ int64) ([]byte, error) {
+		return map[int64][]byte{20: span(all, 22, 26), 26: span(all, 28, 38)}[from], nil
+	}))
+	r.restart()
+	r.store.scrub(unpaced)
+	r.wantDamage(Damage{20, 22}, Damage{26, 28}, Damage{38, 40})
+	r.wantRange(22, 26, span(all, 22, 26))
+	r.wantRange(28, 38, span(all, 28, 38))
+	for _, d := range r.log.Damage() {
+		must(t, r.log.Repair(d, peer(all)))
+	}
+	r.wantLog(all)
+}
+
+// Cut at the hole's start unasked, a replica would lack committed records and look whole.
+func TestScenario17_NoCutInsideAHole(t *testing.T) {
+	r, all, _ := damageRig(t, inMemory)
+	r.edit(r.segment(20), func(b []byte) []byte { clear(b[2*pairBytes:]); return b })
+	if got, ok := errors.AsType[*DamageError](r.log.Truncate(38)); !ok || got.Damage != (Damage{24, 40}) {
+		t.Fatalf("the cut gave %v", got)
+	}
+	r.wantHole(all, Damage{24, 40})
+	must(t, r.log.Truncate(24))
+	r.wantLog(span(all, 0, 24))
 }
 
 func TestScenario17_RepairSurvivesACrashAnywhere(t *testing.T) {

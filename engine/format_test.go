@@ -30,7 +30,7 @@ var (
 			{emptyExtent(10), 0},
 		},
 		epochs: epochTable{{0, 0}, {3, 6}},
-		producers: producerTable{forgotten: 2, byID: map[int64]*producer{
+		producers: producerTable{forgotten: idSet{{0, 1}, {5, 5}}, byID: map[int64]*producer{
 			7: {epoch: 1, firstOffset: 4, lastSeen: 5000, count: 1, batches: [5]producedBatch{{0, 1, offsets{8, 10}}}},
 		}},
 	}
@@ -44,7 +44,7 @@ var (
 		formatOf(labelMagic, decodeLabel, sampleLabel,
 			"575052540000000101020000000000000000000000000000c6010247836aeda40b5238"),
 		formatOf(snapshotMagic, decodeSnapshot, sampleSnapshot,
-			"57534e500000000101020000000000000000000000000000c601020210040014880e10a00bd00f060204e80208d0051414001400ffffffffffffffffff010000040000060c04020e0208904e0200021014ca6fc1d298c2dd12"),
+			"57534e500000000101020000000000000000000000000000c601020210040014880e10a00bd00f060204e80208d0051414001400ffffffffffffffffff010000040000060c0400020a0a020e0208904e0200021014aeb1459cf069b3da"),
 	}
 )
 

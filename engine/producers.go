@@ -38,9 +38,9 @@ func (p *producer) newest() *producedBatch { return &p.batches[p.count-1] }
 
 type producerTable struct {
 	byID map[int64]*producer
-	// forgotten is greater than the id of every producer whose state has been
-	// dropped. Any other that is not in byID has never written here.
-	forgotten int64
+	// forgotten holds every producer whose state has been dropped. Any other
+	// that is not in byID has never written here.
+	forgotten idSet
 }
 
 func (t *producerTable) put(id int64, p *producer) {
@@ -58,7 +58,7 @@ func (t *producerTable) check(b batch.Batch) (original *producedBatch, err error
 	}
 	p, want := t.byID[id], int32(0)
 	switch {
-	case p == nil && (sequence == 0 || id < t.forgotten):
+	case p == nil && (sequence == 0 || t.forgotten.has(id)):
 		return nil, nil
 	case p == nil:
 		return nil, fmt.Errorf("%w: producer %d starts at sequence %d", ErrUnknownProducer, id, sequence)
@@ -105,7 +105,7 @@ func (t *producerTable) record(b batch.Batch, now int64) {
 
 func (t *producerTable) forget(id int64) {
 	delete(t.byID, id)
-	t.forgotten = max(t.forgotten, min(id, math.MaxInt64-1)+1)
+	t.forgotten.add(id)
 }
 
 // forgetOldest goes by offset, so that every replica forgets the same ones.
@@ -131,7 +131,7 @@ func (t *producerTable) expire(before int64) {
 // that lost batches but have earlier ones to make up for them. Until the caller
 // has found those, such a producer's count may be 0. t is left as it is.
 func (t *producerTable) before(offset int64) (cut producerTable, short map[int64]*producer) {
-	cut.forgotten, short = t.forgotten, map[int64]*producer{}
+	cut.forgotten, short = slices.Clone(t.forgotten), map[int64]*producer{}
 	for id, old := range t.byID {
 		if old.firstOffset >= offset {
 			continue

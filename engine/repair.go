@@ -12,8 +12,10 @@ import (
 )
 
 // Repair fills a hole that [Log.Damage] lists with batches from another replica.
-// fetch is called until they are complete; it returns whole batches, of which the
-// first starts at from. They must agree with this log's own leader epochs.
+// fetch returns whole batches from the least offset in its range that is to be
+// had, or none if there are no more. They must agree with this log's own leader
+// epochs. Offsets that it passes over stay holes, and if that is all of them the
+// error is [ErrNoCopy].
 //
 // The segment is written anew and swapped in, while appends and reads go on. The
 // damaged file stays as <offset>.damaged until the log's next repair. After an
@@ -39,6 +41,9 @@ func (l *Log) Repair(d Damage, fetch func(from, to int64) ([]byte, error)) error
 	l.store.report("cannot record a repair; will try again", l.dir, l.save())
 	return nil
 }
+
+// ErrNoCopy means that a repair was given nothing to fill its hole with.
+var ErrNoCopy = errors.New("no other replica has a good copy")
 
 // replacement is the file that a repair builds.
 type replacement struct {
@@ -83,6 +88,14 @@ func (r *replacement) copy(old io.ReaderAt, from, to int64) error {
 
 func (l *Log) repair(v *view, i int, fetch func(from, to int64) ([]byte, error)) error {
 	s, h := l.store, v.holes[i]
+	// Asking comes first, so that a hopeless repair does not copy the segment.
+	first, err := fetch(h.from.offset, h.to.offset)
+	if err != nil {
+		return err
+	}
+	if len(first) == 0 {
+		return ErrNoCopy
+	}
 	old, err := l.openToCheck(v.base, false)
 	if err != nil {
 		return err
@@ -97,10 +110,11 @@ func (l *Log) repair(v *view, i int, fetch func(from, to int64) ([]byte, error))
 	if err := out.copy(old, 0, h.from.pos); err != nil {
 		return err
 	}
-	if err := l.fetchHole(out, v, h, fetch); err != nil {
+	left, err := l.fillHole(out, v, h, first, fetch)
+	if err != nil {
 		return err
 	}
-	mended := v.without(i, out.size-h.to.pos)
+	mended := v.withHoles(i, left, out.size-h.to.pos)
 	if err := out.copy(old, h.to.pos, v.end.pos); err != nil {
 		return err
 	}
@@ -120,10 +134,10 @@ func (l *Log) repair(v *view, i int, fetch func(from, to int64) ([]byte, error))
 	return nil
 }
 
-// without is v with hole i filled, which moves what follows by shift bytes.
-func (v view) without(i int, shift int64) view {
-	v.holes = slices.Delete(slices.Clone(v.holes), i, i+1)
-	for j := i; j < len(v.holes); j++ {
+// withHoles is v with left in place of hole i, and what follows moved by shift bytes.
+func (v view) withHoles(i int, left []hole, shift int64) view {
+	v.holes = slices.Concat(v.holes[:i], left, v.holes[i+1:])
+	for j := i + len(left); j < len(v.holes); j++ {
 		v.holes[j].from.pos += shift
 		v.holes[j].to.pos += shift
 	}
@@ -131,35 +145,49 @@ func (v view) without(i int, shift int64) view {
 	return v
 }
 
-func (l *Log) fetchHole(out io.Writer, v *view, h hole, fetch func(from, to int64) ([]byte, error)) error {
-	for at := h.from; at.offset < h.to.offset; {
+// fillHole writes data and what fetch has after it, and returns the holes that are left.
+func (l *Log) fillHole(out *replacement, v *view, h hole, data []byte, fetch func(from, to int64) ([]byte, error)) (left []hole, err error) {
+	at := h.from
+	// Some zeros stand for what is passed over, so that it has a place in the file.
+	skipTo := func(offset int64) error {
+		if offset == at.offset {
+			return nil
+		}
+		left = append(left, hole{at, mark{offset, at.pos + batch.HeaderSize}})
+		at = left[len(left)-1].to
+		_, err := out.Write(make([]byte, batch.HeaderSize))
+		return err
+	}
+	for len(data) > 0 {
+		var b batch.Batch
+		if b, data, err = splitStored(data); err != nil {
+			return nil, err
+		}
+		if b.BaseOffset() < at.offset || b.NextOffset() > h.to.offset || b.LeaderEpoch() != v.epochs.at(b.BaseOffset()) {
+			return nil, fmt.Errorf("%w: got offsets %d to %d of epoch %d, and need offset %d of epoch %d", batch.ErrCorrupt,
+				b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), at.offset, v.epochs.at(at.offset))
+		}
+		if err := skipTo(b.BaseOffset()); err != nil {
+			return nil, err
+		}
+		if _, err := out.Write(b); err != nil {
+			return nil, err
+		}
+		if at = at.after(b); at.offset == h.to.offset {
+			break
+		}
+		if len(data) > 0 {
+			continue
+		}
 		if err := l.usable(); err != nil {
-			return err
+			return nil, err
 		}
-		data, err := fetch(at.offset, h.to.offset)
-		if err != nil {
-			return err
-		}
-		if len(data) == 0 {
-			return fmt.Errorf("the other replica sent nothing for offset %d", at.offset)
-		}
-		rest := data
-		for len(rest) > 0 && at.offset < h.to.offset {
-			var b batch.Batch
-			if b, rest, err = splitStored(rest); err != nil {
-				return err
-			}
-			if !v.fits(at, b) || b.NextOffset() > h.to.offset {
-				return fmt.Errorf("%w: got offsets %d to %d of epoch %d, and need offset %d of epoch %d", batch.ErrCorrupt,
-					b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), at.offset, v.epochs.at(at.offset))
-			}
-			at = at.after(b)
-		}
-		if _, err := out.Write(data[:len(data)-len(rest)]); err != nil {
-			return err
+		if data, err = fetch(at.offset, h.to.offset); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	err = skipTo(h.to.offset)
+	return left, err
 }
 
 // swap puts the replacement in place of v's file. If a crash follows, the old

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"bytes"
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"syscall"
@@ -334,6 +336,7 @@ func TestScenario22_FirstSequenceIsZeroUnlessStateCouldHaveExpired(t *testing.T)
 	r.restart()
 	r.wantAppend(pairFrom(5, 0, 40), Appended{2, 4, false})
 	r.wantRefusal(pairFrom(6, 0, 2), ErrUnknownProducer)
+	r.wantRefusal(pairFrom(4, 0, 2), ErrUnknownProducer) // a lower id need not be an older one
 }
 
 func TestProducerTableIsBounded(t *testing.T) {
@@ -344,5 +347,25 @@ func TestProducerTableIsBounded(t *testing.T) {
 		table.record(b, 1)
 	}
 	equal(t, "the number of producers", len(table.byID), maxProducers-maxProducers/8+1)
-	equal(t, "the first that is remembered", table.forgotten, maxProducers/8)
+	equal(t, "those forgotten", fmt.Sprint(table.forgotten), fmt.Sprint(idSet{{0, maxProducers/8 - 1}}))
+}
+
+func TestScenario22_ResetToZeroForgetsNobody(t *testing.T) {
+	r := onSim(t)
+	r.wantAppend(pairFrom(5, 0, 0), Appended{0, 2, false})
+	must(t, r.log.Reset(0))
+	r.wantRefusal(pairFrom(5, 0, 2), ErrUnknownProducer)
+}
+
+func TestIDSetIsBoundedAndLosesNothing(t *testing.T) {
+	var set idSet
+	ids := rand.New(rand.NewPCG(1, 0)).Perm(100 * maxIDRuns)[:4*maxIDRuns]
+	for i, id := range ids {
+		equal(t, "whether a set with room has an id never added", i < maxIDRuns && set.has(int64(id)), false)
+		set.add(int64(id))
+	}
+	equal(t, "the number of runs", len(set), maxIDRuns)
+	for _, id := range ids {
+		equal(t, "whether an id is there", set.has(int64(id)), true)
+	}
 }

@@ -74,7 +74,10 @@ func (s snapshot) encode() []byte {
 	for _, t := range s.epochs {
 		e.ints(int64(t.epoch), t.start)
 	}
-	e.ints(s.producers.forgotten)
+	e.count(len(s.producers.forgotten))
+	for _, run := range s.producers.forgotten {
+		e.ints(run.first, run.last)
+	}
 	e.count(len(s.producers.byID))
 	for _, id := range slices.Sorted(maps.Keys(s.producers.byID)) {
 		p := s.producers.byID[id]
@@ -101,9 +104,14 @@ func decodeSnapshot(data []byte) (snapshot, error) {
 		d.require(i == 0 || t.epoch > s.epochs[i-1].epoch && t.start > s.epochs[i-1].start)
 		s.epochs = append(s.epochs, t)
 	}
-	s.producers.forgotten = d.int()
+	for i := range d.count() {
+		run := idRun{d.int(), d.int()}
+		d.require(run.first >= 0 && run.first <= run.last && (i == 0 || run.first > s.producers.forgotten[i-1].last))
+		s.producers.forgotten = append(s.producers.forgotten, run)
+	}
 	for range d.count() {
 		id := d.int()
+		d.require(id >= 0)
 		p := &producer{epoch: int16(d.int32()), firstOffset: d.int(), lastSeen: d.int(), count: d.count()}
 		if d.require(p.count > 0 && p.count <= len(p.batches)); d.err != nil {
 			break

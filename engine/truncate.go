@@ -34,7 +34,8 @@ type cut struct {
 }
 
 // Truncate durably discards the batch that holds offset and all that follow.
-// Within a hole, it cuts where the hole begins. Below the start, it is [Log.Reset].
+// Below the start, it is [Log.Reset]. Within a hole it changes nothing and returns
+// a [*DamageError], since the log could only be cut lower, at the hole's start.
 func (l *Log) Truncate(offset int64) error {
 	if offset < l.StartOffset() {
 		return l.Reset(offset)
@@ -59,7 +60,7 @@ func (l *Log) Reset(start int64) error {
 	return l.persist(func() error {
 		// Two steps, so that after a crash no old segment can pass for the new one.
 		if l.StartOffset() != l.EndOffset() {
-			if err := l.syncAndCut(func() (*cut, error) { return l.planEmpty(l.StartOffset()), nil }); err != nil {
+			if err := l.syncAndCut(func() (*cut, error) { return l.planEmpty(l.StartOffset(), start > 0), nil }); err != nil {
 				return err
 			}
 		}
@@ -70,15 +71,18 @@ func (l *Log) Reset(start int64) error {
 			if l.StartOffset() != l.EndOffset() {
 				return nil, errMoved
 			}
-			return l.planEmpty(start), nil
+			return l.planEmpty(start, true), nil
 		})
 	})
 }
 
-func (l *Log) planEmpty(start int64) *cut {
-	c := &cut{offset: start, producers: producerTable{forgotten: l.producers.forgotten}}
-	for id := range l.producers.byID {
-		c.producers.forget(id)
+// planEmpty forgets the producers if their batches may have been committed.
+func (l *Log) planEmpty(start int64, committed bool) *cut {
+	c := &cut{offset: start, producers: producerTable{forgotten: slices.Clone(l.producers.forgotten)}}
+	if committed {
+		for id := range l.producers.byID {
+			c.producers.forget(id)
+		}
 	}
 	return c
 }
@@ -251,7 +255,10 @@ func (l *Log) planCut(offset int64) (*cut, error) {
 func (l *Log) shorten(v view, offset int64) (savedSegment, error) {
 	rest := savedSegment{extent: emptyExtent(v.base)}
 	lo, hi, damaged := v.around(offset)
-	if offset == v.base || damaged && lo == v.first() {
+	if damaged && offset > lo.offset {
+		return rest, &DamageError{hole{lo, hi}.damage()}
+	}
+	if offset == v.base {
 		return rest, nil
 	}
 	c, err := l.openCursor(v)

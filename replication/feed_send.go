@@ -2,8 +2,10 @@ package replication
 
 import (
 	"errors"
+	"io"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/weirlog/weir/engine"
@@ -91,6 +93,13 @@ type sender struct {
 	// Partitions with records to send, in the order of their turns.
 	inSync, catchingUp []turn
 	budget             int64 // credit that has been taken from the queue
+	gathered           []chunk
+}
+
+// A chunk is records of the write that is being gathered, in the segment that holds offset.
+type chunk struct {
+	p      *Partition
+	offset int64
 }
 
 type turn struct {
@@ -108,7 +117,7 @@ func (f *feed) send(ended <-chan struct{}) error {
 	defer pings.Stop()
 	for ping := true; ; {
 		more := s.round(ping)
-		if err := out.Flush(); err != nil {
+		if err := s.flush(); err != nil {
 			return err
 		}
 		if more {
@@ -123,6 +132,20 @@ func (f *feed) send(ended <-chan struct{}) error {
 			return nil
 		}
 	}
+}
+
+// flush sends the write. If it is a file that fails, the next stream would fail
+// at the same place, so the records are checked.
+func (s *sender) flush() error {
+	err := s.out.Flush()
+	if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EFAULT) || errors.Is(err, io.ErrUnexpectedEOF) {
+		for _, c := range s.gathered {
+			c.p.suspect(c.offset)
+		}
+	}
+	clear(s.gathered)
+	s.gathered = s.gathered[:0]
+	return err
 }
 
 // round gathers one write, and reports whether another could follow at once.
@@ -207,7 +230,7 @@ func (s *sender) sendChunk(c *cursor) (more bool) {
 		var limit int64
 		var err error
 		m.epoch, limit = log.EpochAt(from)
-		m.flags = flagIf(from != c.next, flagGap)
+		m.flags = flagIf(from != c.next || log.Sparse(), flagGap)
 		slice, err = log.Read(engine.ReadRequest{Offset: from, Limit: limit, MaxBytes: chunkBytes, AtLeastOne: true})
 		if start := log.StartOffset(); errors.Is(err, engine.ErrOutOfRange) && from < start && !c.closed.Load() {
 			s.out.Buf = (&frame{kind: kindReset, slot: c.slot, start: start}).appendTo(s.out.Buf)
@@ -241,6 +264,7 @@ func (s *sender) write(c *cursor, m frame, slice engine.Slice) bool {
 		return false
 	}
 	s.budget -= int64(records.Len)
+	s.gathered = append(s.gathered, chunk{c.p, slice.NextOffset - 1})
 	c.next = slice.NextOffset
 	return true
 }

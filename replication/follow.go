@@ -43,6 +43,8 @@ func (p *Partition) reconnected(u *puller) {
 // pulled handles the leader's frame for a position. If that fails, the position
 // is withdrawn, and review states it again.
 func (p *Partition) pulled(pl *pull, m *frame) {
+	p.watchdog.begin()
+	defer p.watchdog.end()
 	if len(m.payload) > 0 {
 		p.log.Reserve(len(m.payload))
 	}
@@ -62,9 +64,7 @@ func (p *Partition) pulled(pl *pull, m *frame) {
 		err = p.log.Reset(m.start)
 	}
 	if m.kind != kindRecords {
-		p.state.Learn(0)
-		p.noteDamage()
-		p.statePosition()
+		p.shrunk()
 	}
 	if err != nil {
 		p.withdraw()
@@ -75,6 +75,13 @@ func (p *Partition) pulled(pl *pull, m *frame) {
 		}
 	}
 	p.publish(nil) // nobody waits on a follower
+}
+
+// shrunk follows a cut or a reset.
+func (p *Partition) shrunk() {
+	p.state.Learn(0)
+	p.noteDamage()
+	p.statePosition()
 }
 
 func errorText(err error) string {
@@ -117,8 +124,11 @@ func (p *Partition) cut(offset int64) error {
 	} else {
 		log.Info("dropping records that were never committed")
 	}
-	if offset < p.log.StartOffset() {
-		return p.log.Reset(offset)
+	err := p.log.Truncate(offset)
+	// The start of a hole may lie below what is committed, so the log is cut there
+	// only once the controller relies on it no longer.
+	if hole, ok := errors.AsType[*engine.DamageError](err); ok && (!p.state.Electable() || p.isLost(hole.Damage)) {
+		return p.log.Truncate(hole.From)
 	}
-	return p.log.Truncate(offset)
+	return err
 }

@@ -2,7 +2,6 @@ package replication
 
 import (
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +23,6 @@ type Partition struct {
 	assigned  atomic.Pointer[metadata.Partition]
 	lost      atomic.Pointer[[]engine.Damage] // holes that no peer can fill
 	suspected atomic.Int64                    // an offset to verify, plus one
-	progress  atomic.Uint32                   // moves whenever an append or a sync ends
 	watchdog  watchdog
 
 	mu      sync.Mutex
@@ -68,11 +66,33 @@ func (ws *waiters) release(offset int64, wakers []Waker) []Waker {
 	return wakers
 }
 
-// A watchdog notices a partition that is stuck on its disk. It belongs to review.
+// rouse wakes them all to look at their results. They stay, since what ended
+// the wait may have passed by the time that they look.
+func (ws waiters) rouse(wakers []Waker) []Waker {
+	for _, w := range ws {
+		wakers = append(wakers, w.Waker)
+	}
+	return wakers
+}
+
+// A watchdog notices a partition that is stuck on its disk, without its lock.
 type watchdog struct {
-	progress uint32
-	since    time.Duration
-	barked   bool
+	begun, ended atomic.Uint32 // operations on the log
+
+	// These belong to review.
+	seen  uint32
+	since time.Duration
+}
+
+func (w *watchdog) begin() { w.begun.Add(1) }
+func (w *watchdog) end()   { w.ended.Add(1) }
+
+// stuckFor returns how long operations have been under way with none ending.
+func (w *watchdog) stuckFor(now time.Duration) time.Duration {
+	if ended := w.ended.Load(); ended != w.seen || ended == w.begun.Load() {
+		w.seen, w.since = ended, now
+	}
+	return now - w.since
 }
 
 func newPartition(r *Replicas, key metadata.Key, log *engine.Log) *Partition {
@@ -107,7 +127,7 @@ func (p *Partition) assign(a replica.Assignment, puller *puller, wakers []Waker)
 	}
 	p.assigned.Store(a.Partition)
 	if l := p.state.Leading(); l != nil && !l.Enough() {
-		wakers = p.waiters.release(math.MaxInt64, wakers)
+		wakers = p.waiters.rouse(wakers)
 	}
 	p.syncIfLeading()
 	return p.publish(wakers)
@@ -144,11 +164,13 @@ func (p *Partition) leaveRole(wakers []Waker) []Waker {
 		p.puller.remove(p)
 		p.puller = nil
 	}
-	return append(p.releaseWaiters(wakers), p.watchers...)
+	wakers = p.rouseAll(wakers)
+	p.waiters, p.localWaiters = nil, nil
+	return wakers
 }
 
-func (p *Partition) releaseWaiters(wakers []Waker) []Waker {
-	return p.localWaiters.release(math.MaxInt64, p.waiters.release(math.MaxInt64, wakers))
+func (p *Partition) rouseAll(wakers []Waker) []Waker {
+	return append(p.localWaiters.rouse(p.waiters.rouse(wakers)), p.watchers...)
 }
 
 func (p *Partition) close() {
@@ -180,21 +202,21 @@ func (p *Partition) publish(wakers []Waker) []Waker {
 // review does what is due by the clock, and retries what has failed.
 func (p *Partition) review(leased bool, wakers []Waker) []Waker {
 	if !p.mu.TryLock() {
-		p.watch(true)
 		return wakers
 	}
 	defer p.mu.Unlock()
 	if p.closed {
 		return wakers
 	}
-	if p.watch(p.syncing); p.watchdog.barked {
-		return wakers
-	}
 	p.noteDamage()
 	if l := p.state.Leading(); l != nil {
 		l.Review(p.r.now())
 		if !leased && !p.confirmedLately(l) {
-			wakers = append(p.releaseWaiters(wakers), p.watchers...)
+			wakers = p.rouseAll(wakers)
+		}
+		if p.state.Sync { // a sync may have failed, or the store may have made one unasked
+			p.syncSoon()
+			wakers = p.synced(l, wakers)
 		}
 		for _, c := range p.cursors {
 			if c.stalled.Swap(false) {
@@ -207,28 +229,6 @@ func (p *Partition) review(leased bool, wakers []Waker) []Waker {
 		wakers = append(wakers, p.puller)
 	}
 	return p.publish(wakers)
-}
-
-// watch has a leader resign once it has been busy, and got nowhere, for as long
-// as would put a follower out of sync. It must do without the partition's lock.
-func (p *Partition) watch(busy bool) {
-	w, now := &p.watchdog, p.r.now()
-	if progress := p.progress.Load(); !busy || progress != w.progress {
-		if w.barked && busy {
-			return // only under the lock can the true wish be put back
-		}
-		if w.barked {
-			p.r.wishes.set(p.key, p.wish)
-		}
-		*w = watchdog{progress: progress, since: now}
-	}
-	leader, epoch := p.Leader()
-	if w.barked || leader != p.r.rules.Self || now-w.since <= max(p.r.opts.LagTime, p.r.streamTimeout()) {
-		return
-	}
-	w.barked = true
-	p.logger().Error("the disk has stalled; giving up leadership", "for", now-w.since)
-	p.r.wishes.set(p.key, replica.Wish{Resigns: true, Resignation: metadata.Resignation{Key: p.key, LeaderEpoch: epoch}})
 }
 
 func (p *Partition) syncIfLeading() {
@@ -246,18 +246,24 @@ func (p *Partition) syncSoon() {
 	}
 }
 
+// synced counts what the leader's own log has synced.
+func (p *Partition) synced(l *replica.Leader, wakers []Waker) []Waker {
+	l.Advance()
+	return p.localWaiters.release(p.log.SyncedOffset(), wakers)
+}
+
 func (p *Partition) sync() {
 	var wakers []Waker
 	for again := true; again; {
 		p.r.syncs <- struct{}{}
-		err := p.log.Sync() // a failure stops the store, and with it the node
+		p.watchdog.begin()
+		err := p.log.Sync() // a failure of the disk stops the store, and with it the node
+		p.watchdog.end()
 		<-p.r.syncs
-		p.progress.Add(1)
 
 		p.mu.Lock()
 		if l := p.state.Leading(); l != nil {
-			l.Advance()
-			wakers = p.localWaiters.release(p.log.SyncedOffset(), wakers)
+			wakers = p.synced(l, wakers)
 		} else if p.pull != nil {
 			p.acknowledge()
 			wakers = append(wakers, p.puller)

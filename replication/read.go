@@ -80,6 +80,9 @@ func (p *Partition) confirm(epoch int32) error {
 		for _, c := range p.cursors {
 			c.feed.confirm(asked, rung)
 		}
+		if err == nil && !l.Enough() {
+			err = ErrNotLeader // no word of its followers could rule out another leader
+		}
 		sure := err == nil && p.confirmed(l) >= asked
 		p.mu.Unlock()
 		if sure || err != nil {
@@ -154,7 +157,9 @@ func (p *Partition) Unwatch(w Waker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if i := slices.Index(p.watchers, w); i >= 0 {
-		p.watchers = slices.Delete(p.watchers, i, i+1)
+		last := len(p.watchers) - 1
+		p.watchers[i], p.watchers[last] = p.watchers[last], nil
+		p.watchers = p.watchers[:last]
 	}
 }
 

@@ -22,10 +22,10 @@ const (
 	maxRepairReply   = 1<<31 - 1
 )
 
-var errNoCopy = errors.New("no other replica has a good copy")
+var errLeaderDiffers = errors.New("the leader has records of another epoch there")
 
-// A repairRequest asks a replica, whatever its role, for batches from From on.
-// The reply is one frame of them, which is empty if it has none.
+// A repairRequest asks a replica, whatever its role, for its first sound batches
+// in a range. The reply is one frame of them, which is empty if it has none.
 type repairRequest struct {
 	metadata.Key
 	From int64 `json:"from"`
@@ -104,9 +104,23 @@ func (r *Replicas) repair() {
 func (p *Partition) reportDamage() {
 	p.mu.Lock()
 	p.noteDamage()
-	wakers := p.publish(nil)
+	wakers := p.publish(p.closeLostTail())
 	p.mu.Unlock()
 	wake(wakers)
+}
+
+// closeLostTail appends an empty batch to a leader's log that ends in lost
+// records. Followers pass a gap only with the batch after it, and none would
+// come while acks=all is refused for want of them.
+func (p *Partition) closeLostTail() []Waker {
+	l, end := p.state.Leading(), p.log.EndOffset()
+	if l == nil || p.pastLoss(end-1) != end {
+		return nil
+	}
+	if _, err := p.log.Append(batch.Empty(), p.state.LeaderEpoch); err != nil {
+		return nil // the next round of repairs tries again
+	}
+	return p.grown(l, end, nil)
 }
 
 // mend fills what holes it can. The damaged file is replaced in one step, and
@@ -118,9 +132,12 @@ func (p *Partition) mend() {
 		switch err := p.log.Repair(d, p.fetchGood); {
 		case err == nil:
 			log.Info("damaged records were replaced with a peer's copy")
+			p.r.NoteDamage() // some may be left
+		case errors.Is(err, errLeaderDiffers) && p.dropFrom(d.From):
+			log.Warn("damaged records are not the leader's; fetching the log again from there")
 		case p.isLost(d):
 			lost = append(lost, d)
-		case errors.Is(err, errNoCopy):
+		case errors.Is(err, engine.ErrNoCopy):
 			lost = append(lost, d)
 			log.Error("records are damaged and no replica has a good copy; the bytes are kept, and readers skip these offsets")
 		default:
@@ -134,35 +151,64 @@ func (p *Partition) mend() {
 	}
 }
 
-// fetchGood returns batches from offset from on, from any replica that has them intact.
-func (p *Partition) fetchGood(from, to int64) ([]byte, error) {
+// dropFrom cuts a follower's log, unless the controller still relies on it.
+func (p *Partition) dropFrom(offset int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.puller == nil || p.state.Electable() || p.log.Truncate(offset) != nil {
+		return false
+	}
+	p.shrunk()
+	p.publish(nil) // nobody waits on a follower
+	p.puller.Wake()
+	return true
+}
+
+// fetchGood returns the earliest batches of a range that any replica has intact.
+// It passes over offsets only if every replica has said that it lacks them.
+func (p *Partition) fetchGood(from, to int64) (best []byte, _ error) {
 	var failures []error
-	for _, id := range p.assigned.Load().Replicas {
+	assigned := p.assigned.Load()
+	for _, id := range assigned.Replicas {
 		if id == p.r.rules.Self {
 			continue
 		}
 		data, err := p.r.askForCopy(id, repairRequest{p.key, from, to})
+		good := soundPrefix(data, p.belongs)
+		switch {
+		case err != nil:
+		case len(good) > 0 && batch.Batch(good).BaseOffset() == from:
+			return good, nil
+		case len(good) > 0 && (best == nil || batch.Batch(good).BaseOffset() < batch.Batch(best).BaseOffset()):
+			best = good
+		case len(good) > 0 || len(data) == 0:
+		case id == assigned.Leader && len(soundPrefix(data, nil)) > 0:
+			err = errLeaderDiffers
+		default:
+			err = errors.New("its copy does not fit this log")
+		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("broker %d: %w", id, err))
-		} else if good := p.goodPrefix(data, from); len(good) > 0 {
-			return good, nil
 		}
 	}
-	if failures == nil {
-		return nil, errNoCopy
-	}
-	return nil, errors.Join(failures...)
+	return best, errors.Join(failures...)
 }
 
-// goodPrefix returns the batches of data that are intact and are this log's: an
-// epoch and an offset name the same records on every replica.
-func (p *Partition) goodPrefix(data []byte, next int64) []byte {
+// belongs reports whether a batch is this log's: an epoch and an offset name the
+// same records on every replica.
+func (p *Partition) belongs(b batch.Batch) bool {
+	epoch, _ := p.log.EpochAt(b.BaseOffset())
+	return b.LeaderEpoch() == epoch
+}
+
+// soundPrefix returns the first batches of data that are intact and pass, if that is set.
+func soundPrefix(data []byte, pass func(batch.Batch) bool) []byte {
 	for rest := data; ; {
 		b, after, err := batch.Split(rest)
-		if epoch, _ := p.log.EpochAt(next); err != nil || b.BaseOffset() != next || b.LeaderEpoch() != epoch || b.CheckCRC() != nil {
+		if err != nil || b.CheckCRC() != nil || pass != nil && !pass(b) {
 			return data[:len(data)-len(rest)]
 		}
-		rest, next = after, b.NextOffset()
+		rest = after
 	}
 }
 
@@ -196,15 +242,29 @@ func (r *Replicas) serveRepair(conn *peer.Conn) {
 	if p == nil {
 		return
 	}
-	slice, err := p.log.Read(engine.ReadRequest{Offset: request.From, Limit: request.To, MaxBytes: repairChunkBytes, AtLeastOne: true})
-	defer slice.Release()
-	var data []byte
-	if _, damaged := errors.AsType[*engine.DamageError](err); err == nil {
-		data, err = slice.AppendTo(nil)
-	} else if damaged || errors.Is(err, engine.ErrOutOfRange) {
-		err = nil
-	}
-	if err == nil {
+	if data, err := p.soundCopy(request.From, request.To); err == nil {
 		_, _ = conn.Write(peer.AppendFrame(nil, data))
 	}
+}
+
+// soundCopy returns the first batches of a range that this replica has intact.
+func (p *Partition) soundCopy(from, to int64) ([]byte, error) {
+	for from = max(from, p.log.StartOffset()); from < min(to, p.log.EndOffset()); {
+		slice, err := p.log.Read(engine.ReadRequest{Offset: from, Limit: to, MaxBytes: repairChunkBytes, AtLeastOne: true})
+		if hole, ok := errors.AsType[*engine.DamageError](err); ok {
+			from = hole.To
+			continue
+		}
+		if err != nil || slice.Len() == 0 {
+			return nil, err
+		}
+		data, err := slice.AppendTo(nil)
+		slice.Release()
+		if data = soundPrefix(data, nil); err != nil || len(data) == 0 {
+			p.suspect(from)
+			return nil, batch.ErrCorrupt // it will be a known hole when the peer asks again
+		}
+		return data, nil
+	}
+	return nil, nil
 }

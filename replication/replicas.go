@@ -33,6 +33,8 @@ type Controller interface {
 	Leased() bool
 	// Report replaces what this node wants for its partitions.
 	Report(metadata.Report)
+	// SetStalled says whether the disk has stopped answering.
+	SetStalled(bool)
 }
 
 // TopicConfig holds the settings of a topic's partitions.
@@ -152,6 +154,7 @@ func (r *Replicas) review() {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	var wakers []Waker
+	var stalled bool
 	for last := r.uptime(); ; {
 		select {
 		case <-ticker.C:
@@ -161,9 +164,16 @@ func (r *Replicas) review() {
 		elapsed := r.uptime() - last
 		last += elapsed
 		r.clock.Add(int64(min(elapsed, 2*interval)))
-		leased := r.leased()
+		leased, stuck := r.leased(), false
 		for p := range r.View().partitions() {
+			stuck = p.watchdog.stuckFor(r.now()) > max(r.opts.LagTime, r.streamTimeout()) || stuck
 			wakers = wake(p.review(leased, wakers))
+		}
+		if stuck != stalled {
+			if stalled = stuck; stalled {
+				r.opts.Logger.Error("the disk has stalled; giving up the lease until it answers again")
+			}
+			r.opts.Controller.SetStalled(stalled)
 		}
 	}
 }
@@ -173,14 +183,22 @@ func (r *Replicas) review() {
 // The held writes go on to learn their new leaders.
 func (r *Replicas) HandOver(ctx context.Context, leave func(context.Context) error) error {
 	r.leaving.Store(true)
-	r.writes.Lock()
-	defer r.writes.Unlock()
-	// A follower that takes longer than a lease is about to be fenced anyway.
-	drain, cancel := context.WithTimeout(ctx, r.opts.Lease)
-	defer cancel()
-	for p := range r.View().partitions() {
-		p.drain(drain)
-	}
+	// A follower that takes longer than a lease is about to be fenced anyway, and
+	// a write that is stuck on the disk must not hold up the rest.
+	drain, drained := context.WithTimeout(ctx, r.opts.Lease)
+	defer drained()
+	left := make(chan struct{})
+	defer close(left)
+	r.running.Go(func() {
+		r.writes.Lock()
+		defer r.writes.Unlock()
+		for p := range r.View().partitions() {
+			p.drain(drain)
+		}
+		drained()
+		<-left
+	})
+	<-drain.Done()
 	return leave(ctx)
 }
 

@@ -62,6 +62,8 @@ type Write struct {
 // Append appends a validated batch. With all set, its result is success only
 // once every replica in sync has it.
 func (w *Producer) Append(p *Partition, b batch.Batch, all bool) (Write, error) {
+	p.watchdog.begin()
+	defer p.watchdog.end()
 	p.log.Reserve(len(b))
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -73,21 +75,12 @@ func (w *Producer) Append(p *Partition, b batch.Batch, all bool) (Write, error) 
 	if all = all || !w.leased; all && !l.Enough() {
 		return Write{}, ErrTooFewReplicas
 	}
-	before := p.log.EndOffset()
 	appended, err := p.log.Append(b, p.state.LeaderEpoch)
-	p.progress.Add(1)
 	if err != nil {
 		return Write{}, err
 	}
 	if !appended.Duplicate {
-		l.Appended(p.r.now(), before)
-		p.syncIfLeading()
-		for _, c := range p.cursors {
-			if c.schedule(); !slices.Contains(w.wakers, Waker(c.feed)) {
-				w.wakers = append(w.wakers, c.feed)
-			}
-		}
-		w.wakers = p.publish(w.wakers)
+		w.wakers = p.grown(l, appended.BaseOffset, w.wakers)
 	}
 
 	write := Write{BaseOffset: appended.BaseOffset, LogStart: p.log.StartOffset(), reign: l, end: appended.NextOffset, all: all}
@@ -98,6 +91,18 @@ func (w *Producer) Append(p *Partition, b batch.Batch, all bool) (Write, error) 
 		write.p, p.localWaiters = p, append(p.localWaiters, waiter{write.end, w.waker})
 	}
 	return write, nil
+}
+
+// grown sends on what the leader has appended at offset.
+func (p *Partition) grown(l *replica.Leader, offset int64, wakers []Waker) []Waker {
+	l.Appended(p.r.now(), offset)
+	p.syncIfLeading()
+	for _, c := range p.cursors {
+		if c.schedule(); !slices.Contains(wakers, Waker(c.feed)) {
+			wakers = append(wakers, c.feed)
+		}
+	}
+	return p.publish(wakers)
 }
 
 // Result reports whether the write's wait is over, and if so, how it ended.

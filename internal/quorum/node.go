@@ -24,6 +24,9 @@ const (
 	// refusalMemory is how long a refused connection counts as proof of death.
 	// It outlasts the last messages of the dead process.
 	refusalMemory = 500 * time.Millisecond
+	// diskPatience is how long the disk may hold up Raft's log, or the applying
+	// of metadata, before the node gives up the seat or its lease.
+	diskPatience = 10 * time.Second
 )
 
 // Config describes a node.

@@ -26,6 +26,9 @@ type session struct {
 	wanted  int64 // the newest version heard of
 	epoch   int64 // 0 until the image shows this run
 	leaving bool
+	// keptUp is when, on the running clock, applying last moved or had nothing to do.
+	keptUp  time.Duration
+	stalled bool // the broker says that its disk is
 
 	controller int32
 	term       uint64
@@ -54,9 +57,13 @@ func newSession(n *Node) *session {
 // Applied reports that the broker has acted on the image of that version.
 func (n *Node) Applied(now time.Duration, version int64) {
 	n.advance(now)
-	n.session.applied = version
+	n.session.applied, n.session.keptUp = version, n.running
 	n.session.release()
 }
+
+// SetStalled says whether the broker's disk has stopped answering. While it has,
+// the lease is not renewed, so that the broker's partitions get other leaders.
+func (n *Node) SetStalled(stalled bool) { n.session.stalled = stalled }
 
 // SetReport replaces what the broker wants for its partitions.
 func (n *Node) SetReport(now time.Duration, r metadata.Report) {
@@ -91,6 +98,9 @@ func (s *session) tell(m Message) {
 }
 
 func (s *session) tick() {
+	if s.epoch == 0 || s.applied == s.image.Version {
+		s.keptUp = s.running
+	}
 	// Half a tick of slack keeps jitter from stretching the interval by a whole one.
 	if s.now+TickInterval/2 >= s.nextRenewal {
 		s.renew()
@@ -99,7 +109,7 @@ func (s *session) tick() {
 }
 
 func (s *session) renew() {
-	if s.epoch != 0 {
+	if s.epoch != 0 && !s.stalled && s.running-s.keptUp < diskPatience {
 		s.nextRenewal = s.now + s.renewInterval()
 		s.tell(Message{Renewal: &Renewal{Sent: s.now, Leaving: s.leaving}})
 	}

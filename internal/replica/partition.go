@@ -125,6 +125,12 @@ func (p *Partition) Learn(hw int64) {
 	p.hw = max(min(max(p.hw, hw), p.log.EndOffset()), p.log.StartOffset())
 }
 
+// Electable reports whether the controller counts on this replica to hold every
+// committed record.
+func (p *Partition) Electable() bool {
+	return slices.Contains(p.ISR, p.rules.Self) || slices.Contains(p.ELR, p.rules.Self)
+}
+
 // A Wish is what a replica wants of the controller. The zero Wish is none.
 type Wish struct {
 	Proposal    *metadata.Proposal
@@ -137,9 +143,7 @@ type Wish struct {
 // Wish returns what the replica wants now, which it must from then on assume
 // that the controller has heard.
 func (p *Partition) Wish() (w Wish) {
-	self := p.rules.Self
-	electable := slices.Contains(p.ISR, self) || slices.Contains(p.ELR, self)
-	if p.damaged && electable && len(p.Replicas) > 1 || p.reign != nil && p.reign.stranded {
+	if p.damaged && p.Electable() && len(p.Replicas) > 1 || p.reign != nil && p.reign.stranded {
 		w.Resigns, w.Resignation = true, metadata.Resignation{Key: p.key, LeaderEpoch: p.LeaderEpoch, Damaged: p.damaged}
 	}
 	if p.reign != nil {

@@ -64,17 +64,27 @@ func (w *Builder) Build() (Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := Batch(data)
+	return w.finish(data, count), nil
+}
+
+// Empty returns a batch that takes one offset and holds no record, like those
+// that compaction leaves behind. Consumers pass over it.
+func Empty() Batch {
+	w := Builder{baseTimestamp: -1, maxTimestamp: -1}
+	return w.finish(make([]byte, HeaderSize), 0)
+}
+
+func (w *Builder) finish(b Batch, count int) Batch {
 	b.Stamp(0, -1)
 	be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
 	b[atMagic] = magic
 	be.PutUint16(b[atAttributes:], uint16(w.Codec))
-	be.PutUint32(b[atLastDelta:], uint32(count-1))
+	be.PutUint32(b[atLastDelta:], uint32(max(count-1, 0)))
 	be.PutUint64(b[atBaseTimestamp:], uint64(w.baseTimestamp))
 	be.PutUint64(b[atMaxTimestamp:], uint64(w.maxTimestamp))
 	be.PutUint32(b[atRecordCount:], uint32(count))
 	b.SetProducer(-1, -1, -1)
-	return b, nil
+	return b
 }
 
 func appendField(dst, field []byte) []byte {

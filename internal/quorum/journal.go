@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -39,6 +40,7 @@ type journal struct {
 type unsynced struct {
 	Write
 	responses []*raftpb.Message
+	since     time.Duration // on the running clock
 }
 
 // Founding returns the disk of a founder of the cluster that image describes.
@@ -120,7 +122,7 @@ func (m *member) write(msg *raftpb.Message) {
 }
 
 func (m *member) enqueue(w Write, responses []*raftpb.Message) {
-	m.unsynced = append(m.unsynced, unsynced{w, responses})
+	m.unsynced = append(m.unsynced, unsynced{w, responses, m.running})
 	m.out.Writes = append(m.out.Writes, w)
 }
 

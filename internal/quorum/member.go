@@ -88,6 +88,7 @@ func (m *member) leaderNode() int32 {
 func (m *member) tick() {
 	m.raft.Tick()
 	m.campaign()
+	m.abdicateIfStalled()
 	if m.seat != nil {
 		m.seat.tick()
 	} else if m.now >= m.nextJoin {
@@ -267,6 +268,18 @@ func (m *member) heir() uint64 {
 	return slices.MaxFunc(voters, func(a, b metadata.Member) int {
 		return cmp.Compare(progress[a.Raft].Match, progress[b.Raft].Match)
 	}).Raft
+}
+
+// abdicateIfStalled passes on a leadership that the disk holds up. Heartbeats need
+// no disk, so nobody else would notice that nothing is being decided.
+func (m *member) abdicateIfStalled() {
+	if m.leader != m.cfg.Member.Raft || len(m.unsynced) == 0 || m.running-m.unsynced[0].since < diskPatience {
+		return
+	}
+	if heir := m.heir(); heir != raft.None && m.raft.BasicStatus().LeadTransferee == raft.None {
+		m.log.Error("the metadata log's disk has stalled; giving up the controller's seat", "to", m.nodes[heir])
+		m.raft.TransferLeader(heir)
+	}
 }
 
 // handOver passes the seat on, once this node's own partitions have moved.

@@ -76,7 +76,8 @@ func (s *seat) answer(to int32, m Message) {
 
 func (s *seat) receive(from int32, m Message) {
 	b := s.image.Brokers[from]
-	current := b != nil && b.Epoch == m.Epoch && m.Epoch != 0
+	// A run is no longer current once its successor's registration is proposed.
+	current := b != nil && b.Epoch == m.Epoch && m.Epoch != 0 && (s.proposal == nil || s.proposal.next.Brokers[from].Epoch == m.Epoch)
 	switch {
 	case m.Join != nil && m.Join.Node == from:
 		s.join(*m.Join)

@@ -53,6 +53,7 @@ func TestHardHistories(t *testing.T) {
 		"no epoch in common with an emptied leader": 229,
 		"a wiped voter's late request to join":      1634,
 		"an emptied log is the best one":            1945,
+		"a former run's late wish to leave":         12253,
 	} {
 		t.Run(name, func(t *testing.T) { runSeed(t, seed, false) })
 	}

@@ -109,6 +109,13 @@ func (s *script) act(verb string, n *node) {
 		n.paused = true
 	case "resume":
 		n.resume()
+	case "hangraft": // its Raft log takes 20 s to sync
+		n.diskFree = s.now + 20*time.Second
+	case "hangapply": // it takes 20 s to act on metadata
+		n.applying = true
+		n.after(20*time.Second, n.apply)
+	case "stall", "unstall":
+		n.do(func() { n.control.SetStalled(verb == "stall") })
 	case "sync":
 		n.logs[0].synced = n.logs[0].EndOffset()
 	case "retain": // deletes all that is committed

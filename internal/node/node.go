@@ -168,6 +168,9 @@ func (n *node) replicate() {
 	n.replicas.Store(replicas)
 	n.following.Go(func() {
 		n.control.Follow(n.failed, func(image *metadata.Image) error {
+			if err := n.vouch(image); err != nil {
+				return err
+			}
 			n.epoch.Store(image.Brokers[n.cfg.ID].Epoch)
 			return replicas.Apply(image)
 		})

@@ -6,7 +6,7 @@ KAFKA_LIBS := $(CACHE)/kafka-4.4.0/libs
 LINT_VERSION := v2.15.0
 LINT := $(CACHE)/bin/golangci-lint
 
-.PHONY: build run test race lint kafka interop bench-kafka clean
+.PHONY: build run test race lint simulate mutants torture kafka interop bench-kafka clean
 
 # bin/weir, one static binary.
 build:
@@ -28,6 +28,20 @@ lint:
 	@$(GO) version -m "$(LINT)" 2>/dev/null | grep -Eq 'golangci-lint/v2[[:space:]]+$(LINT_VERSION)[[:space:]]' || \
 		GOBIN="$(CACHE)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	"$(LINT)" run ./...
+
+# The simulator's random histories, at length.
+SEEDS ?= 100000
+simulate:
+	$(GO) test ./internal/sim -run Random -count=1 -timeout 0 -seeds $(SEEDS)
+
+# Takes out one safety rule at a time, and sees the simulator catch it.
+mutants:
+	$(GO) test ./internal/sim -run Mutants -count=1 -v -timeout 0 -mutants
+
+# Real processes under random faults.
+DURATION ?= 30m
+torture:
+	$(GO) test ./test/fault -run TestTorture -count=1 -v -timeout 0 -torture $(DURATION)
 
 # Apache Kafka's jars, kept outside the repository. Needs Maven and a JDK.
 kafka:

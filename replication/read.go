@@ -10,7 +10,7 @@ import (
 	"github.com/weirlog/weir/netio"
 )
 
-// AnyEpoch, as a caller's leader epoch, skips the check of it.
+// AnyEpoch stands for a caller's leader epoch, and skips the check of it.
 const AnyEpoch int32 = -1
 
 // Bounds are the offsets between which consumers may read, and their epoch.

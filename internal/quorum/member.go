@@ -147,7 +147,7 @@ func (m *member) mourn(node int32) {
 
 // turn returns this member's place among the voters that are not known to be
 // dead, and their number. Campaigning in that order avoids a split vote.
-func (m *member) turn() (place, voters time.Duration) {
+func (m *member) turn() (place, voters int) {
 	for _, v := range m.image.Members {
 		if v.Voter && !m.gone(v.Node) {
 			voters++
@@ -159,9 +159,11 @@ func (m *member) turn() (place, voters time.Duration) {
 	return place, voters
 }
 
+func ticks(n int) time.Duration { return time.Duration(n) * TickInterval }
+
 func (m *member) hurry() {
 	place, _ := m.turn()
-	m.hurried, m.nextCampaign = true, m.now+place*TickInterval
+	m.hurried, m.nextCampaign = true, m.now+ticks(place)
 }
 
 func (m *member) campaign() {
@@ -172,7 +174,7 @@ func (m *member) campaign() {
 		return // its own vote is still on the way to a slow disk
 	}
 	_, voters := m.turn()
-	m.nextCampaign = m.now + voters*TickInterval
+	m.nextCampaign = m.now + ticks(voters)
 	if slices.Contains(m.members.GetVoters(), m.cfg.Member.Raft) {
 		_ = m.raft.Campaign()
 	}
@@ -215,7 +217,7 @@ func (m *member) work() bool {
 func (m *member) observe(ready raft.Ready) {
 	if hs := ready.HardState; !raft.IsEmptyHardState(hs) && hs.GetTerm() != m.state.GetTerm() {
 		place, _ := m.turn()
-		m.nextCampaign = m.now + splitVotePause + 2*place*TickInterval
+		m.nextCampaign = m.now + splitVotePause + ticks(2*place)
 		m.tries++
 		m.hurried = m.hurried && m.tries < maxHurriedTerms
 	}

@@ -285,8 +285,8 @@ func TestAPercentileNeedsEnoughSamples(t *testing.T) {
 		t.Errorf("999 samples gave a p99.9 of %v", d)
 	}
 	l.Record(time.Millisecond)
-	for percent, want := range map[float64]time.Duration{50: 500, 99: 990, 99.9: 999} {
-		if d, known := l.Percentile(percent); !known || d != want*time.Microsecond {
+	for percent, want := range map[float64]int{50: 500, 99: 990, 99.9: 999} {
+		if d, known := l.Percentile(percent); !known || d != time.Duration(want)*time.Microsecond {
 			t.Errorf("p%v = %v, %v", percent, d, known)
 		}
 	}

@@ -122,7 +122,8 @@ func (p *Partition) cut(offset int64) error {
 	if offset < p.state.HighWatermark() {
 		log.Warn("dropping committed records, which the new leader has lost")
 	} else {
-		log.Info("dropping records that were never committed")
+		// After a crash the high watermark is stale, so they may have been committed.
+		log.Info("dropping records that the leader does not have")
 	}
 	err := p.log.Truncate(offset)
 	// The start of a hole may lie below what is committed, so the log is cut there

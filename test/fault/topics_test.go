@@ -105,3 +105,26 @@ func (c *cluster) leader(p partition) *localcluster.Node {
 	c.t.Helper()
 	return c.Node(c.awaitState(p, "a leader", func(s state) bool { return c.up[s.Leader] }, c.brokers()...).Leader)
 }
+
+func (c *cluster) awaitISR(p partition, isr ...int32) {
+	c.t.Helper()
+	c.awaitState(p, fmt.Sprint("the ISR ", isr), func(s state) bool { return slices.Equal(s.ISR, isr) }, c.brokers()...)
+}
+
+// handOver restarts the leader of p, and returns its successor: the first other replica.
+func (c *cluster) handOver(p partition) *localcluster.Node {
+	c.t.Helper()
+	c.awaitWhole(p)
+	old := c.leader(p).ID
+	c.stop(old)
+	next := c.leader(p)
+	c.start(old)
+	c.awaitWhole(p)
+	return next
+}
+
+// createOne makes a topic of one partition on nodes 1, 2 and 3, which node 1 leads at first.
+func (c *cluster) createOne(config settings) partition {
+	c.t.Helper()
+	return c.create("events", config, []int32{1, 2, 3})[0]
+}

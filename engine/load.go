@@ -99,6 +99,10 @@ type recovery struct {
 	trusted int64
 	certain bool
 
+	// loneEpoch is set while the last batch replayed is the only one of its epoch,
+	// and contradicted once an intact batch of an earlier epoch has followed it.
+	loneEpoch, contradicted bool
+
 	suspects []*seg
 	lostData bool // a file is missing or short
 }

@@ -47,7 +47,19 @@ func (r *recovery) restore(hadSnapshot bool) error {
 			return err
 		}
 	}
-	return nil
+	return r.dropContradicted()
+}
+
+// dropContradicted discards a last batch whose epoch may be damaged. No checksum
+// covers that field, and one that is too high would make this log, cut short
+// after it, pass for the newest of all replicas.
+func (r *recovery) dropContradicted() error {
+	if !r.contradicted {
+		return nil
+	}
+	l := r.log
+	r.store.logger.Warn("discarding a batch whose leader epoch is above the next one's", "dir", l.dir, "last_offset", l.EndOffset()-1)
+	return l.Truncate(l.EndOffset() - 1)
 }
 
 // checkSaved looks at what the snapshot lists without reading it: the size of
@@ -163,6 +175,7 @@ func (r *recovery) replayFile(g *seg, successor int64) (size int64, torn bool, e
 			return size, false, err
 		}
 		if h != nil {
+			r.loneEpoch = g.end.offset >= r.trusted && h.LeaderEpoch() != l.epochs.last()
 			l.takeIn(g, h, config, now)
 			l.unsavedBytes.Add(h.Size())
 			continue
@@ -176,6 +189,15 @@ func (r *recovery) replayFile(g *seg, successor int64) (size int64, torn bool, e
 				g.skipTo(at)
 				continue
 			}
+		}
+		if r.loneEpoch {
+			c.fits = func(at mark, h batch.Batch) bool {
+				return h.BaseOffset() == at.offset && h.LeaderEpoch() < l.epochs.last()
+			}
+			if h, err = c.sound(g.end); err != nil {
+				return size, false, err
+			}
+			r.contradicted = h != nil
 		}
 		blank, err := c.Blank(g.end.pos)
 		return size, !blank, err

@@ -130,6 +130,9 @@ func (r *Replicas) applyTopic(old *Topic, meta *metadata.Topic, wakers *[]Waker)
 		p := old.Local(index)
 		if p == nil {
 			log, err := r.opts.Store.Log(engine.LogID{Topic: meta.Name, Partition: index, TopicID: meta.ID}, t.Config.Log)
+			if err == nil {
+				err = r.dropFalseEpoch(log, state)
+			}
 			if err != nil {
 				return nil, fmt.Errorf("opening the partition %s-%d: %w", meta.Name, index, err)
 			}
@@ -141,6 +144,24 @@ func (r *Replicas) applyTopic(old *Topic, meta *metadata.Topic, wakers *[]Waker)
 		}
 	}
 	return t, nil
+}
+
+// dropFalseEpoch discards a last batch that alone has an epoch which has not yet
+// begun. That is damage which recovery cannot see, and the log would win any
+// comparison and then refuse every append. Only a crash lets it in, after which
+// the replica is not electable.
+func (r *Replicas) dropFalseEpoch(log *engine.Log, state *metadata.Partition) error {
+	if log.LastEpoch() <= state.LeaderEpoch || slices.Contains(state.ISR, r.rules.Self) || slices.Contains(state.ELR, r.rules.Self) {
+		return nil
+	}
+	_, start := log.EndOfEpoch(state.LeaderEpoch)
+	first, err := log.Read(engine.ReadRequest{Offset: start, Limit: log.EndOffset(), AtLeastOne: true})
+	first.Release()
+	if err != nil || first.NextOffset != log.EndOffset() {
+		return nil // it is some other fault, and no reason to delete anything
+	}
+	r.opts.Logger.Warn("discarding a batch whose leader epoch is damaged", "topic", log.ID().Topic, "partition", log.ID().Partition, "offset", start)
+	return log.Truncate(start)
 }
 
 // pullerFor returns the puller that a partition with that leader belongs to, or nil.

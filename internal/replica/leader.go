@@ -154,6 +154,10 @@ func (l *Leader) Attach(now time.Duration, id int32, brokerEpoch int64, pos Posi
 	if pos.LastEpoch >= 0 && (epoch != pos.LastEpoch || end < pos.End) {
 		return Verdict{Diverged, epoch, end}
 	}
+	// A log that ends before its last epoch began has a damaged epoch in its last batch.
+	if earlier, start := log.EndOfEpoch(max(pos.LastEpoch-1, 0)); pos.LastEpoch > 0 && earlier >= 0 && pos.End <= start {
+		return Verdict{Diverged, earlier, start}
+	}
 	f.attached, f.damaged = true, pos.Damaged
 	l.Acknowledged(now, id, pos.End, pos.Synced)
 	return Verdict{Kind: Accepted}

@@ -37,7 +37,9 @@ var faults = []struct {
 	{"rolling restart", (*nemesis).roll},
 	{"zero tails", func(n *nemesis) { n.loseTails(n.some(1)) }},
 	{"kill all, and zero one's tails", func(n *nemesis) { n.loseTails(n.everyone()) }},
-	{"flip bits", (*nemesis).flipBits},
+	{"stop, and flip bits", func(n *nemesis) { n.flipBits(n.stop, n.some(1)) }},
+	{"kill, and flip bits", func(n *nemesis) { n.flipBits(n.kill, n.some(1)) }},
+	{"kill all, and flip one's bits", func(n *nemesis) { n.flipBits(n.kill, n.everyone()) }},
 	{"wipe", (*nemesis).wipeOne},
 }
 
@@ -182,14 +184,10 @@ func (n *nemesis) loseTails(ids []int32) {
 	n.recover()
 }
 
-func (n *nemesis) flipBits() {
+// flipBits takes nodes down, and damages each log of the first.
+func (n *nemesis) flipBits(down func(...int32), ids []int32) {
 	n.recover()
-	ids := n.some(1)
-	if n.toss() {
-		n.kill(ids...)
-	} else {
-		n.stop(ids...)
-	}
+	down(ids...)
 	n.harm(ids[0], func(batches []stored, random *rand.Rand) {
 		b := batches[max(0, len(batches)-1-random.IntN(2)*random.IntN(len(batches)))]
 		const beforeCRC = 17 // the offset, length, epoch and magic, which the CRC does not cover

@@ -35,15 +35,17 @@ func (l *Leader) Review(now time.Duration) {
 
 // lag says why f is out of sync, or returns "".
 func (l *Leader) lag(now time.Duration, f *follower) string {
-	switch behind := l.p.log.EndOffset() - f.held; {
-	case f.attached && behind == 0:
-		return ""
-	case now-f.caughtUp > l.p.rules.LagTime:
+	switch {
+	case l.tooLongBehind(now, f):
 		return fmt.Sprintf("broker %d has not caught up for %v", f.id, l.p.rules.LagTime)
 	case l.tooManyBehind(f):
-		return fmt.Sprintf("broker %d is %d records behind", f.id, behind)
+		return fmt.Sprintf("broker %d is %d records behind", f.id, l.p.log.EndOffset()-f.held)
 	}
 	return ""
+}
+
+func (l *Leader) tooLongBehind(now time.Duration, f *follower) bool {
+	return now-f.caughtUp > l.p.rules.LagTime && (!f.attached || f.held != l.p.log.EndOffset())
 }
 
 func (l *Leader) tooManyBehind(f *follower) bool {
@@ -61,7 +63,12 @@ func (l *Leader) expand(now time.Duration) {
 	var ids []int32
 	for i := range l.followers {
 		f := &l.followers[i]
-		if f.inISR || !f.attached || f.damaged || f.held < max(l.hw, l.start) || l.tooManyBehind(f) || !l.p.rules.Live(f.id, f.brokerEpoch) {
+		if f.inISR || !f.attached || f.damaged || f.held < max(l.hw, l.start) || !l.p.rules.Live(f.id, f.brokerEpoch) {
+			continue
+		}
+		// Below minISR the high watermark stands still, so one that was dropped for
+		// lagging has reached it, and would be taken back at once.
+		if l.tooLongBehind(now, f) || l.tooManyBehind(f) {
 			continue
 		}
 		if joiners == nil {

@@ -13,12 +13,17 @@ import (
 	"github.com/weirlog/weir/internal/peer"
 )
 
+func (c *cluster) traffic(id int32) nodestats.Traffic {
+	c.t.Helper()
+	stats, err := nodestats.Query(c.t.Context(), c.Node(id).Addr)
+	c.must(err)
+	return stats.Traffic
+}
+
 func (c *cluster) wantNoShrink(leader int32) {
 	c.t.Helper()
-	stats, err := nodestats.Query(c.t.Context(), c.Node(leader).Addr)
-	c.must(err)
-	if stats.Traffic.ISRShrinks > 0 {
-		c.t.Fatalf("an ISR shrank %d times", stats.Traffic.ISRShrinks)
+	if shrinks := c.traffic(leader).ISRShrinks; shrinks > 0 {
+		c.t.Fatalf("an ISR shrank %d times", shrinks)
 	}
 }
 
@@ -40,6 +45,7 @@ func TestOnlyTheLeaderInSync(t *testing.T) {
 	w := c.writer(p)
 	w.write(1)
 	c.awaitWhole(p)
+	expansions := c.traffic(1).ISRExpands
 
 	c.net.cut(cut{from: 1, lane: peer.Stream})
 	c.wantError("the write that waited", w.send(leader, acksAll, w.batch()).err, kerr.NotEnoughReplicasAfterAppend)
@@ -52,6 +58,10 @@ func TestOnlyTheLeaderInSync(t *testing.T) {
 		if data, err := fetch(t.Context(), leader, p, offset); err != nil || len(data) > 0 {
 			t.Fatalf("a fetch at %d, past the high watermark, got %d bytes and %v", offset, len(data), err)
 		}
+	}
+	c.awaitISR(p, 1)
+	if c.traffic(1).ISRExpands > expansions {
+		t.Error("a follower that is cut off was taken back into the ISR")
 	}
 	c.awaitLog(`too few replicas are in sync: acks=all is refused, and consumers see nothing new.*topic=events`, 1)
 

@@ -74,6 +74,7 @@ func (l *Log) read(r ReadRequest) (Slice, error) {
 	if err != nil {
 		return Slice{}, err
 	}
+	c.file.Passed(from.pos, to.pos, v.end.pos)
 	return r.slice(c.file, from, to), nil
 }
 

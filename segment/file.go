@@ -15,8 +15,13 @@ import (
 	"github.com/weirlog/weir/internal/vfs"
 )
 
-// hotBytes is how far behind the last write the data is taken to be in memory.
-const hotBytes = 64 << 20
+const (
+	// hotBytes is how far behind the last write the data is taken to be in memory.
+	hotBytes = 64 << 20
+	// A reader is cold if what lies coldAhead of it, past any read-ahead, is not
+	// cached. Its pages are dropped in steps, once sockets are done with them.
+	coldAhead, coldStep, coldBehind = 32 << 20, 4 << 20, 8 << 20
+)
 
 // Options say how to open a segment file.
 type Options struct {
@@ -128,6 +133,16 @@ func (f *File) ReadAt(p []byte, pos int64) (int, error) {
 		return len(p), nil
 	}
 	return f.file.ReadAt(p, pos)
+}
+
+// Passed says that a reader has moved from one position to another, in data that
+// goes on to end. One that reads from the disk leaves nothing in the page cache
+// behind it, where it would push out the tails that other readers need.
+func (f *File) Passed(from, to, end int64) {
+	from, to = max(from/coldStep*coldStep-coldBehind, 0), to/coldStep*coldStep-coldBehind
+	if from < to {
+		f.file.DropIfCold(min(to+coldBehind+coldAhead, end-1), from, to-from)
+	}
 }
 
 // Sync makes what was written durable. After a failure it drops the cached

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,6 +27,19 @@ func (f *osFile) Allocate(pos, n int64) error {
 }
 
 func (f *osFile) DropCache() { _ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) }
+
+// DropIfCold asks mincore, which unlike a read brings nothing in.
+func (f *osFile) DropIfCold(probe, pos, n int64) {
+	page, err := unix.Mmap(f.fd, probe&^int64(os.Getpagesize()-1), 1, unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return
+	}
+	var resident byte
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&page[0])), 1, uintptr(unsafe.Pointer(&resident)))
+	if unix.Munmap(page) == nil && errno == 0 && resident&1 == 0 {
+		_ = unix.Fadvise(f.fd, pos, n, unix.FADV_DONTNEED)
+	}
+}
 
 // Populate may fail, as it does before Linux 5.14: Store then takes the faults.
 func (m osMapping) Populate(pos, n int64) {

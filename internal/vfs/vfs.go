@@ -72,6 +72,8 @@ type File interface {
 	Sync() error
 	// DropCache discards the file's clean, unmapped pages.
 	DropCache()
+	// DropIfCold does so for n bytes at pos, if the byte at probe is not cached.
+	DropIfCold(probe, pos, n int64)
 	// Map maps the first n bytes, which may reach past the file's end. The
 	// mapping outlives the File.
 	Map(n int64) (Mapping, error)

@@ -103,6 +103,8 @@ func (f *file) Sync() error {
 	})
 }
 
+func (f *file) DropIfCold(_, _, _ int64) {}
+
 func (f *file) DropCache() {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()

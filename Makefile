@@ -6,7 +6,7 @@ KAFKA_LIBS := $(CACHE)/kafka-4.4.0/libs
 LINT_VERSION := v2.15.0
 LINT := $(CACHE)/bin/golangci-lint
 
-.PHONY: build run test race lint simulate mutants torture kafka interop bench-kafka clean
+.PHONY: build run test race lint simulate mutants torture kafka interop bench-kafka bench-scale clean
 
 # bin/weir, one static binary.
 build:
@@ -54,6 +54,12 @@ interop: kafka
 # The same load on Weir and on Apache Kafka.
 bench-kafka: kafka build
 	bin/weir bench --kafka "$(KAFKA_LIBS)" $(ARGS)
+
+# How costs grow with partitions, segments, bytes and time. All of it takes 25 minutes and 35 GiB of
+# disk; ONLY=Partitions picks one benchmark.
+ONLY ?= .
+bench-scale:
+	$(GO) test ./bench/scale -run '^$$' -bench '$(ONLY)' -benchtime 1x -timeout 1h
 
 clean:
 	rm -rf bin

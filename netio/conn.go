@@ -2,13 +2,15 @@ package netio
 
 import (
 	"net"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	// maxPipelined bounds the replies that one connection may owe. At the
-	// bound, the connection is not read until a reply has gone.
+	// maxPipelined and maxOwedBytes bound the replies that one connection may owe,
+	// and their memory. At either, it is not read until a reply has gone.
 	maxPipelined = 128
+	maxOwedBytes = 8 << 20
 	// flushBytes is how much may gather before it is sent although further
 	// replies are ready.
 	flushBytes = 1 << 20
@@ -32,23 +34,39 @@ type Reply interface {
 // requests without waiting for their replies, and another writes those in order.
 type Conn struct {
 	tcp     *net.TCPConn
-	replies chan Reply
+	replies chan queued
+	owed    atomic.Int64  // the bytes of the queued replies
+	paid    chan struct{} // says that owed has fallen
 	wake    chan struct{}
 	ended   chan struct{} // closed when no more requests will be read
 	hurry   <-chan struct{}
 }
 
+type queued struct {
+	Reply
+	bytes int64
+}
+
 // RemoteAddr returns the client's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.tcp.RemoteAddr() }
 
-// Queue makes r the next reply. Only the connection's [Handler] may call it.
-func (c *Conn) Queue(r Reply) { c.replies <- r }
+// Queue makes r, which holds about that many bytes of memory, the next reply.
+// It waits while too much is owed. Only the connection's [Handler] may call it.
+func (c *Conn) Queue(r Reply, bytes int) {
+	c.owed.Add(int64(bytes))
+	c.replies <- queued{r, int64(bytes)}
+	for c.owed.Load() > maxOwedBytes {
+		<-c.paid
+	}
+}
 
 // Wake says that a queued reply may have become ready. It never blocks, and
 // any goroutine may call it at any time.
-func (c *Conn) Wake() {
+func (c *Conn) Wake() { signal(c.wake) }
+
+func signal(c chan<- struct{}) {
 	select {
-	case c.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -64,8 +82,9 @@ func (c *Conn) writeReplies(w *Writer) {
 	defer timer.Stop()
 	for r := range c.replies {
 		if !r.Ready() {
-			flush()
-			c.await(r, timer)
+			if flush(); w.err == nil {
+				c.await(r.Reply, timer, w.stall)
+			}
 		}
 		w.Begin()
 		r.Write(w)
@@ -73,11 +92,16 @@ func (c *Conn) writeReplies(w *Writer) {
 		if len(c.replies) == 0 || w.Len() >= flushBytes {
 			flush()
 		}
+		if c.owed.Add(-r.bytes)+r.bytes > maxOwedBytes {
+			signal(c.paid)
+		}
 	}
 }
 
-func (c *Conn) await(r Reply, timer *time.Timer) {
-	timer.Reset(time.Until(r.Deadline()))
+// await waits no longer than limit, whatever the deadline: while the queue is
+// full nothing reads the socket, so only a write can find that the client is gone.
+func (c *Conn) await(r Reply, timer *time.Timer, limit time.Duration) {
+	timer.Reset(min(time.Until(r.Deadline()), limit))
 	defer timer.Stop()
 	for {
 		select {

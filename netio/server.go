@@ -29,7 +29,7 @@ type Options struct {
 	// MaxFrameBytes bounds a request. A longer one closes its connection.
 	MaxFrameBytes int
 	// IdleTimeout closes a connection that sends no whole request, or takes no
-	// byte of a reply, for this long.
+	// byte of a reply, for this long. It also bounds the wait for a reply to be ready.
 	IdleTimeout time.Duration
 	Counters    *Counters
 	Logger      *slog.Logger
@@ -88,7 +88,8 @@ func (s *Server) accept() {
 		}
 		c := &Conn{
 			tcp:     tcp,
-			replies: make(chan Reply, maxPipelined),
+			replies: make(chan queued, maxPipelined),
+			paid:    make(chan struct{}, 1),
 			wake:    make(chan struct{}, 1),
 			ended:   make(chan struct{}),
 			hurry:   s.closing,

@@ -51,6 +51,7 @@ func New(ctx context.Context, opts Options) *Broker {
 func (b *Broker) Accept(listener string) func(*netio.Conn) netio.Handler {
 	return func(conn *netio.Conn) netio.Handler {
 		c := &client{Broker: b, conn: conn, listener: listener, producer: b.Replicas.NewProducer(conn)}
+		c.overtakers, c.watched = overtakers{}, map[*replication.Partition]struct{}{}
 		return c.handle
 	}
 }
@@ -58,10 +59,14 @@ func (b *Broker) Accept(listener string) func(*netio.Conn) netio.Handler {
 // A client is the state of one connection.
 type client struct {
 	*Broker
-	conn     *netio.Conn
-	listener string
-	producer *replication.Producer
-	produced uint32 // requests, for sampling
+	conn       *netio.Conn
+	listener   string
+	producer   *replication.Producer
+	produced   uint32 // requests, for sampling
+	overtakers overtakers
+	// watched belongs to the writing goroutine, where one fetch at a time waits. It is
+	// a set because a partition's list of watchers must not grow with a request.
+	watched map[*replication.Partition]struct{}
 }
 
 // An endpoint is a broker as the clients of one listener reach it.

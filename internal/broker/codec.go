@@ -4,15 +4,10 @@ import (
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-
-	"github.com/weirlog/weir/internal/metadata"
 )
 
 // Produce and Fetch have hand-written codecs, since kmsg allocates for every
 // partition and copies every fetched byte. These are their primitives.
-
-// maxEntries bounds the topics and partitions that one such request names.
-const maxEntries = 2 * metadata.MaxPartitions
 
 var errMalformed = errors.New("malformed request")
 

@@ -71,7 +71,7 @@ func (c *client) createTopics(req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsR
 		out := kmsg.NewCreateTopicsResponseTopic()
 		out.Topic = t.Topic
 		if r := refusals[t.Topic]; r != nil {
-			out.ErrorCode, out.ErrorMessage = r.code.Code, &r.message
+			out.ErrorCode, out.ErrorMessage = r.code.Code, errorMessage(r.message)
 		} else if made := image.TopicNamed([]byte(t.Topic)); made != nil {
 			c.describeCreated(&out, made, req.ValidateOnly)
 		}

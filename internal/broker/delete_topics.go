@@ -10,6 +10,19 @@ import (
 	"github.com/weirlog/weir/internal/quorum"
 )
 
+// A deletion is an entry of the request, in a form that can be compared.
+type deletion struct {
+	name string
+	id   metadata.ID
+}
+
+func deletionOf(ask kmsg.DeleteTopicsRequestTopic) deletion {
+	if ask.Topic == nil {
+		return deletion{id: ask.TopicID}
+	}
+	return deletion{*ask.Topic, ask.TopicID}
+}
+
 func (c *client) deleteTopics(req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	asked := req.Topics
 	for _, name := range req.TopicNames {
@@ -20,11 +33,24 @@ func (c *client) deleteTopics(req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsR
 	// which was made through another a moment ago.
 	_, err := c.ask(quorum.Request{}, req.TimeoutMillis)
 	image := c.Replicas.View().Image
+	named := map[deletion]int{}
+	for _, ask := range asked {
+		named[deletionOf(ask)]++
+	}
 	var doomed []metadata.ID
 	for _, ask := range asked {
+		times := named[deletionOf(ask)]
+		if times == 0 {
+			continue // it has its answer
+		}
+		named[deletionOf(ask)] = 0
 		out := kmsg.DeleteTopicsResponseTopic{Topic: ask.Topic, TopicID: ask.TopicID}
-		if t, r := c.findDoomed(image, ask, req.Version); r != nil {
-			out.ErrorCode, out.ErrorMessage = r.code.Code, &r.message
+		t, r := c.findDoomed(image, ask, req.Version)
+		if times > 1 {
+			r = &refusal{kerr.InvalidRequest, "The request names the topic twice."}
+		}
+		if r != nil {
+			out.ErrorCode, out.ErrorMessage = r.code.Code, errorMessage(r.message)
 		} else {
 			out.Topic, out.TopicID, doomed = &t.Name, t.ID, append(doomed, t.ID)
 		}

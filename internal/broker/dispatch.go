@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,14 +10,6 @@ import (
 
 	"github.com/weirlog/weir/internal/nodestats"
 	"github.com/weirlog/weir/netio"
-)
-
-const (
-	// kmsg trusts an array's count as far as there are bytes left, so a request
-	// can make it allocate some 64 times its size. Those that it decodes are
-	// therefore bounded, and the larger ones take turns.
-	maxDecodedRequest = 4 << 20
-	smallRequest      = 16 << 10
 )
 
 // An api is a request that is served. The table of them drives both dispatch and ApiVersions.
@@ -77,8 +70,7 @@ func (c *client) handle(frame []byte) error {
 		}
 		if h.version < a.min || h.version > a.max {
 			if a.key == kmsg.ApiVersions {
-				c.queue(h, unsupportedAPIVersions(a))
-				return nil
+				return c.queue(h, unsupportedAPIVersions(a))
 			}
 			return fmt.Errorf("%s is served at versions %d to %d, not %d", a.key.Name(), a.min, a.max, h.version)
 		}
@@ -105,27 +97,17 @@ func decoded[Request kmsg.Request, Response kmsg.Response](serve func(*client, R
 		}
 		response := serve(c, request)
 		response.SetVersion(h.version)
-		c.queue(h, response)
-		return nil
+		return c.queue(h, response)
 	}
 }
 
-func (b *Broker) decode(request kmsg.Request, body []byte) error {
-	if len(body) > maxDecodedRequest {
-		return fmt.Errorf("the request has %d bytes, where at most %d are allowed", len(body), maxDecodedRequest)
+func (c *client) queue(h header, response kmsg.Response) error {
+	frame := response.AppendTo(h.begin(nil).buf)
+	if frame == nil {
+		return errors.New("a field of the response is too long for this version")
 	}
-	if len(body) > smallRequest {
-		b.decoding.Lock()
-		defer b.decoding.Unlock()
-	}
-	if request.ReadFrom(body) != nil {
-		return errMalformed
-	}
+	c.conn.Queue(encoded(frame), cap(frame))
 	return nil
-}
-
-func (c *client) queue(h header, response kmsg.Response) {
-	c.conn.Queue(encoded(response.AppendTo(h.begin(nil).buf)))
 }
 
 // encoded is a reply that waits for nothing.

@@ -19,6 +19,9 @@ var (
 	errEarlyZstd        = errors.New("zstd needs version 7 of Produce or later")
 	errTransactional    = errors.New("transactions are not supported")
 	errNamedTwice       = errors.New("the request names a partition twice")
+	errNoBatch          = errors.New("the request has no batch for the partition")
+	errOvertook         = errors.New("the producer's batch before this one was refused")
+	errTimestamp        = errors.New("that negative timestamp means nothing at this version")
 )
 
 var errorCodes = []struct {
@@ -39,6 +42,10 @@ var errorCodes = []struct {
 	{errEarlyZstd, kerr.UnsupportedCompressionType},
 	{errTransactional, kerr.InvalidRecord},
 	{errNamedTwice, kerr.InvalidRequest},
+	{errNoBatch, kerr.InvalidRecord},
+	{errOvertook, kerr.OutOfOrderSequenceNumber},
+	{errTimestamp, kerr.UnsupportedVersion},
+	{engine.ErrUnknownProducer, kerr.UnknownProducerID},
 	{engine.ErrOutOfRange, kerr.OffsetOutOfRange},
 	{engine.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
 	{engine.ErrProducerFenced, kerr.InvalidProducerEpoch},

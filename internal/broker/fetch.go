@@ -63,7 +63,7 @@ func (c *client) fetch(h header, body []byte) error {
 		}
 		entries = entries[ref.count:]
 	}
-	c.conn.Queue(f)
+	c.conn.Queue(f, (len(f.topics)+len(f.entries))*entryBytes+len(f.names))
 	return nil
 }
 
@@ -101,7 +101,7 @@ func (f *fetch) Ready() bool {
 				e.Records.Owner.Release()
 			}
 			if e.Records = (netio.Range{}); !f.watching {
-				e.partition.Watch(f.c.conn)
+				f.c.watch(e.partition)
 			}
 		}
 		if f.watching {
@@ -110,6 +110,13 @@ func (f *fetch) Ready() bool {
 		f.watching = true // and read again, for what came before the watch began
 	}
 	return f.ready
+}
+
+func (c *client) watch(p *replication.Partition) {
+	if _, ok := c.watched[p]; !ok {
+		c.watched[p] = struct{}{}
+		p.Watch(c.conn)
+	}
 }
 
 // Deadline implements [netio.Reply].
@@ -121,9 +128,10 @@ func (f *fetch) Write(w *netio.Writer) {
 		f.read()
 	}
 	if f.watching {
-		for i := range f.entries {
-			f.entries[i].partition.Unwatch(f.c.conn)
+		for p := range f.c.watched {
+			p.Unwatch(f.c.conn)
 		}
+		clear(f.c.watched)
 	}
 	f.encode(w)
 	f.release()

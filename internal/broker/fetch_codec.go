@@ -10,8 +10,6 @@ import (
 	"github.com/weirlog/weir/replication"
 )
 
-// decode reads the request up to its last partition. What follows is about
-// sessions and racks.
 func (f *fetch) decode(body []byte) bool {
 	d := decoder{Reader: kbin.Reader{Src: body}, flexible: f.flexible}
 	if f.version <= 14 {
@@ -32,7 +30,23 @@ func (f *fetch) decode(body []byte) bool {
 		}
 		d.skipTags()
 	}
+	if f.version >= 7 {
+		f.skipForgotten(&d)
+	}
+	if f.version >= 11 {
+		d.text() // the client's rack
+	}
+	d.skipTags()
 	return d.Ok()
+}
+
+// skipForgotten passes over the partitions to drop from a session.
+func (f *fetch) skipForgotten(d *decoder) {
+	for range d.count() {
+		d.topic(f.version >= 13, &f.names)
+		d.Span(4 * d.count())
+		d.skipTags()
+	}
 }
 
 func (f *fetch) decodeEntry(d *decoder) fetchEntry {

@@ -19,6 +19,9 @@ const (
 	earliestLocalOffset = -4
 )
 
+// timestampSince has the version that brought each negative timestamp.
+var timestampSince = map[int64]int16{latestOffset: 0, earliestOffset: 0, greatestTimestamp: 7, earliestLocalOffset: 8, -5: 9, -6: 11}
+
 var noOffset = engine.TimeOffset{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 
 func (c *client) listOffsets(req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
@@ -38,9 +41,12 @@ func (c *client) listOffsets(req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResp
 		for _, ask := range t.Partitions {
 			p, err := c.partitionNamed(t.Topic, ask.Partition)
 			found := noOffset
-			if named[key{t.Topic, ask.Partition}] > 1 {
+			switch since, known := timestampSince[ask.Timestamp]; {
+			case named[key{t.Topic, ask.Partition}] > 1:
 				err = errNamedTwice
-			} else if err == nil {
+			case ask.Timestamp < 0 && (!known || req.Version < since):
+				err = errTimestamp
+			case err == nil:
 				found, err = findOffset(p, ask.CurrentLeaderEpoch, ask.Timestamp)
 			}
 			code := readErrorCode(err)

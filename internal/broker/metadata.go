@@ -52,20 +52,32 @@ func (c *client) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 			resp.Topics = append(resp.Topics, c.describeTopic(view.Topic(t.ID), reachable, req))
 		}
 	}
-	described := map[*replication.Topic]bool{}
+	type key struct {
+		name string
+		id   metadata.ID
+	}
+	answered := map[key]bool{}
 	for _, ask := range req.Topics {
-		ref := topicRef{id: ask.TopicID, byID: ask.Topic == nil || ask.TopicID != metadata.ID{}}
+		ref := topicRef{id: ask.TopicID, byID: !byName(ask)}
 		if !ref.byID {
 			ref.name = []byte(*ask.Topic)
 		}
+		k := key{string(ref.name), ref.id}
+		if answered[k] {
+			continue
+		}
+		answered[k] = true
 		if t := ref.find(view); t == nil {
 			resp.Topics = append(resp.Topics, missingTopic(ref, failures, req.Version))
-		} else if !described[t] {
-			described[t] = true
+		} else {
 			resp.Topics = append(resp.Topics, c.describeTopic(t, reachable, req))
 		}
 	}
 	return resp
+}
+
+func byName(ask kmsg.MetadataRequestTopic) bool {
+	return ask.Topic != nil && ask.TopicID == metadata.ID{}
 }
 
 func missingTopic(ref topicRef, failures map[string]int16, version int16) kmsg.MetadataResponseTopic {
@@ -115,7 +127,7 @@ func (c *client) autoCreate(asked []kmsg.MetadataRequestTopic) map[string]int16 
 	view, failures := c.Replicas.View(), map[string]int16{}
 	var request quorum.Request
 	for _, ask := range asked {
-		if ask.Topic == nil || failures[*ask.Topic] != 0 || view.TopicNamed([]byte(*ask.Topic)) != nil {
+		if !byName(ask) || failures[*ask.Topic] != 0 || view.TopicNamed([]byte(*ask.Topic)) != nil {
 			continue
 		}
 		spec, refusal := c.topicSpec(kmsg.CreateTopicsRequestTopic{Topic: *ask.Topic, NumPartitions: -1, ReplicationFactor: -1})

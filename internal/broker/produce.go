@@ -60,14 +60,14 @@ func (c *client) produce(h header, body []byte) error {
 		return errMalformed
 	}
 	if c.produced++; p.acks == acksAll && c.produced%sampleEvery == 1 {
-		p.sample = &sample{split: &c.split, last: p.arrived}
+		p.sample = c.split.sample(p.arrived)
 	}
 	p.validate()
 	p.sample.lap(validating)
 	p.append()
 	p.sample.lap(appending)
 	if p.acks != acksNone {
-		c.conn.Queue(p)
+		c.conn.Queue(p, (len(p.topics)+len(p.entries))*entryBytes+len(p.names))
 		return nil
 	}
 	// With no reply, closing the connection is the only way to say that something is wrong.
@@ -101,6 +101,8 @@ func (p *produce) check(records []byte, maxBytes int) error {
 		return errAcks
 	case p.version < 3:
 		return errOldProduce
+	case len(records) == 0:
+		return errNoBatch
 	}
 	switch b, err := batch.Validate(records, batch.Limits{MaxBytes: maxBytes}); {
 	case err != nil:
@@ -121,6 +123,9 @@ func (p *produce) append() {
 		e := &p.entries[i]
 		if e.err == nil {
 			e.write, e.err = producer.Append(e.partition, e.records, p.acks == acksAll)
+		}
+		if e.err != nil {
+			e.err = p.c.overtakers.refuse(e.index, e.records, e.err)
 		}
 		e.records = nil
 	}

@@ -58,7 +58,10 @@ func (p *produce) encodeEntry(e *encoder, entry *produceEntry) {
 	code, base, start := errorCode(entry.err), entry.write.BaseOffset, entry.write.LogStart
 	var message *string
 	if entry.err != nil {
-		base, start, message = -1, -1, new(entry.err.Error())
+		base, start, message = -1, -1, errorMessage(entry.err.Error())
+	}
+	if code == kerr.UnknownProducerID.Code {
+		start = entry.partition.Log().StartOffset() // without which Java only retries
 	}
 	if code == kerr.KafkaStorageError.Code && p.version < 4 {
 		code = kerr.NotLeaderForPartition.Code // those clients know no other code to retry on

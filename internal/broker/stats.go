@@ -35,6 +35,14 @@ type sample struct {
 	laps  [phases]time.Duration
 }
 
+var samples = sync.Pool{New: func() any { return new(sample) }}
+
+func (w *writeSplit) sample(from time.Time) *sample {
+	s := samples.Get().(*sample)
+	*s = sample{split: w, last: from}
+	return s
+}
+
 func (s *sample) lap(phase int) {
 	if s != nil {
 		now := time.Now()
@@ -44,6 +52,7 @@ func (s *sample) lap(phase int) {
 
 // Release is called once the reply has been written to the socket.
 func (s *sample) Release() {
+	defer samples.Put(s)
 	s.lap(replying)
 	s.split.mu.Lock()
 	defer s.split.mu.Unlock()
@@ -79,6 +88,6 @@ func (c *client) stats(h header) error {
 	if err != nil {
 		return err
 	}
-	c.conn.Queue(encoded(append(h.begin(nil).buf, body...)))
+	c.conn.Queue(encoded(append(h.begin(nil).buf, body...)), len(body))
 	return nil
 }

@@ -1,0 +1,75 @@
+package broker
+
+// The bounds on what one request can make a broker allocate.
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/internal/metadata"
+)
+
+const (
+	// kmsg trusts an array's count as far as there are bytes left, so a request
+	// can make it allocate some 64 times its size. Those that it decodes are
+	// therefore bounded, and the larger ones take turns.
+	maxDecodedRequest = 4 << 20
+	smallRequest      = 16 << 10
+	// maxEntries bounds the topics, partitions and keys that a request names,
+	// since each may take one byte to ask about and hundreds to answer.
+	maxEntries = 2 * metadata.MaxPartitions
+	// entryBytes is about the memory that one entry of a Produce or Fetch holds.
+	entryBytes = 128
+	// maxMessageBytes keeps an error message that quotes a request within a string's limit.
+	maxMessageBytes = 1000
+)
+
+func (b *Broker) decode(request kmsg.Request, body []byte) error {
+	if len(body) > maxDecodedRequest {
+		return fmt.Errorf("the request has %d bytes, where at most %d are allowed", len(body), maxDecodedRequest)
+	}
+	if len(body) > smallRequest {
+		b.decoding.Lock()
+		defer b.decoding.Unlock()
+	}
+	if request.ReadFrom(body) != nil {
+		return errMalformed
+	}
+	if n := countEntries(request); n > maxEntries {
+		return fmt.Errorf("the request has %d entries, where at most %d are allowed", n, maxEntries)
+	}
+	return nil
+}
+
+// countEntries counts the parts of a request that each get an answer.
+func countEntries(request kmsg.Request) (n int) {
+	switch r := request.(type) {
+	case *kmsg.MetadataRequest:
+		n = len(r.Topics)
+	case *kmsg.FindCoordinatorRequest:
+		n = len(r.CoordinatorKeys)
+	case *kmsg.CreateTopicsRequest:
+		n = len(r.Topics)
+	case *kmsg.DeleteTopicsRequest:
+		n = len(r.Topics) + len(r.TopicNames)
+	case *kmsg.ListOffsetsRequest:
+		for _, t := range r.Topics {
+			n += 1 + len(t.Partitions)
+		}
+	case *kmsg.OffsetForLeaderEpochRequest:
+		for _, t := range r.Topics {
+			n += 1 + len(t.Partitions)
+		}
+	}
+	return n
+}
+
+// errorMessage returns text as a response carries it.
+func errorMessage(text string) *string {
+	if len(text) > maxMessageBytes {
+		text = strings.ToValidUTF8(text[:maxMessageBytes], "") + "..."
+	}
+	return &text
+}

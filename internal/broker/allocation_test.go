@@ -1,0 +1,70 @@
+//go:build !race
+
+// Under the race detector, sync.Pool drops items at random.
+
+package broker
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/segment/batch"
+)
+
+// The count is the whole process's, so it covers the sockets, the handlers and the logs.
+func TestProduceAndFetchAllocateNothing(t *testing.T) {
+	for _, test := range []struct {
+		produce, fetch, acks int16
+		codec                batch.Codec
+		records              int
+	}{
+		{13, 18, acksAll, batch.None, 700}, // enough for sendfile
+		{3, 4, acksLeader, batch.None, 3},
+		{7, 11, acksAll, batch.Gzip, 100},
+		{9, 12, acksAll, batch.Snappy, 100},
+		{12, 13, acksAll, batch.LZ4, 100},
+		{13, 18, acksAll, batch.Zstd, 100},
+	} {
+		t.Run(fmt.Sprintf("%+v", test), func(t *testing.T) {
+			const marker = 0x0102030405060708
+			r, b := newRig(t), makeBatch(t, test.codec, test.records)
+			producer, consumer := dial(t, r.listener), dial(t, r.listener)
+			poll := r.fetchRequest(test.fetch, marker)
+			poll.MinBytes = int32(2 * len(b))
+			write, read := frameOf(r.produceRequest(test.produce, test.acks, b)), frameOf(poll)
+			pattern := binary.BigEndian.AppendUint64(nil, marker)
+			offsetsAt := []int{bytes.Index(read, pattern), bytes.LastIndex(read, pattern)}
+
+			var buf []byte
+			var offset int64
+			allocations := testing.AllocsPerRun(25, func() {
+				for range 2 * sampleEvery {
+					for _, at := range offsetsAt {
+						binary.BigEndian.PutUint64(read[at:], uint64(offset))
+					}
+					offset += int64(test.records)
+					_, err := consumer.Write(read)
+					must(t, err)
+					_, err = producer.Write(write)
+					must(t, err)
+					buf, err = readFrame(producer, buf)
+					must(t, err)
+					buf, err = readFrame(consumer, buf)
+					must(t, err)
+				}
+			})
+			same(t, fmt.Sprintf("allocations for %d batches in and out", 4*sampleEvery), allocations, 0)
+
+			last, err := parse(poll, buf)
+			must(t, err)
+			for _, p := range last.(*kmsg.FetchResponse).Topics[0].Partitions {
+				same(t, "the last fetch's high watermark and bytes", []int64{p.HighWatermark, int64(len(p.RecordBatches))}, []int64{offset, int64(len(b))})
+			}
+			same(t, "using sendfile", r.Traffic.Sendfile.Load() > 0, test.records == 700)
+		})
+	}
+}

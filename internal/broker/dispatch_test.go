@@ -1,0 +1,33 @@
+package broker
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestTheTableAgreesWithKmsg(t *testing.T) {
+	for _, a := range apis {
+		request := a.key.Request()
+		if a.max > request.MaxVersion() {
+			t.Errorf("%s is served up to version %d, and kmsg ends at %d", a.key.Name(), a.max, request.MaxVersion())
+		}
+		for v := a.min; v <= a.max; v++ {
+			request.SetVersion(v)
+			same(t, fmt.Sprintf("%s v%d being flexible", a.key.Name(), v), v >= a.flexible, request.IsFlexible())
+		}
+	}
+}
+
+func TestTheManualListsWhatIsServed(t *testing.T) {
+	page, err := os.ReadFile("../../docs/compatibility.md")
+	must(t, err)
+	var want []string
+	for _, a := range apis {
+		name := strings.Replace(a.key.Name(), "ID", "Id", 1) // as Kafka spells it
+		want = append(want, fmt.Sprintf("| %s | %d | %d to %d |", name, a.key, a.min, a.max))
+	}
+	same(t, "the table", regexp.MustCompile(`(?m)^\| \w+ \| \d+ \|[^|]*\|`).FindAllString(string(page), -1), want)
+}

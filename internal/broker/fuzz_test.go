@@ -1,0 +1,112 @@
+package broker
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"runtime"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirlog/weir/segment/batch"
+)
+
+// seeds returns a request that does something for each API, at that version.
+func (r *rig) seeds(t testing.TB, v int16) []kmsg.Request {
+	name := r.topic.Name
+	return []kmsg.Request{
+		r.produceRequest(v, acksAll, makeBatch(t, batch.Codec(v%5), 3)),
+		r.fetchRequest(v, 0),
+		&kmsg.ListOffsetsRequest{Topics: []kmsg.ListOffsetsRequestTopic{{Topic: name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{
+			{Timestamp: 1}, {Partition: 1, Timestamp: greatestTimestamp}, {Partition: 2},
+		}}}},
+		&kmsg.MetadataRequest{AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: &name}, {Topic: new("new")}, {TopicID: r.topic.ID}}},
+		&kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{"group"}},
+		&kmsg.ApiVersionsRequest{ClusterID: new("cluster"), NodeID: 1},
+		&kmsg.CreateTopicsRequest{ValidateOnly: true, Topics: []kmsg.CreateTopicsRequestTopic{
+			{Topic: "a", NumPartitions: 2, ReplicationFactor: 2, Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "flush.messages", Value: new("1")}}},
+			{Topic: "b", NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{2, 1}}}},
+		}},
+		&kmsg.DeleteTopicsRequest{TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: r.topic.ID}, {Topic: &name}}},
+		&kmsg.InitProducerIDRequest{},
+		&kmsg.OffsetForLeaderEpochRequest{Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{Topic: name, Partitions: make([]kmsg.OffsetForLeaderEpochRequestTopicPartition, 1)}}},
+	}
+}
+
+// exchange sends one frame's body on a new connection. It returns the reply,
+// or nil if there is none, and what the process allocated meanwhile.
+func (r *rig) exchange(t *testing.T, body, buf []byte) (reply []byte, allocated int) {
+	c := dial(t, r.listener)
+	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := c.Write(frame)
+	must(t, err)
+	must(t, c.CloseWrite()) // which ends any wait
+	if reply, err = readFrame(c, buf); !errors.Is(err, io.EOF) {
+		must(t, err)
+	}
+	runtime.ReadMemStats(&after)
+	return reply, int(after.TotalAlloc - before.TotalAlloc)
+}
+
+// allowance is what a request of that many bytes may allocate.
+func allowance(key kmsg.Key, bytes int) int {
+	switch key {
+	case kmsg.Produce, kmsg.ListOffsets: // may decompress a batch, up to its limit
+		return 256<<20 + 1000*bytes
+	case kmsg.CreateTopics: // may lay out a cluster's most partitions, and lists each topic's settings
+		return 64<<20 + 4000*bytes
+	}
+	return 8<<20 + 1000*bytes
+}
+
+func FuzzRequest(f *testing.F) {
+	r, buf := newRig(f), make([]byte, 1<<20)
+	for i, a := range apis {
+		for v := a.min; v <= a.max; v++ {
+			seeds := r.seeds(f, v)
+			if i >= len(seeds) || seeds[i].Key() != a.key.Int16() {
+				f.Fatalf("there is no seed for %s", a.key.Name())
+			}
+			seeds[i].SetVersion(v)
+			f.Add(frameOf(seeds[i])[4:])
+		}
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var start [4]byte
+		copy(start[:], body)
+		key, version := kmsg.Key(binary.BigEndian.Uint16(start[:])), int16(binary.BigEndian.Uint16(start[2:]))
+		reply, allocated := r.exchange(t, body, buf)
+		if allocated > allowance(key, len(body)) {
+			t.Errorf("%d bytes of %s allocated %d", len(body), key.Name(), allocated)
+		}
+		request := key.Request()
+		if reply == nil || request == nil {
+			return
+		}
+		if key == kmsg.ApiVersions && (version < 0 || version > request.MaxVersion()) {
+			version = 0
+		}
+		request.SetVersion(version)
+		if _, err := parse(request, reply); err != nil {
+			t.Errorf("the reply to %s v%d is malformed: %x", key.Name(), version, reply)
+		}
+	})
+}
+
+func TestTheDensestRequestsAllocateWithinTheirBound(t *testing.T) {
+	r := newRig(t)
+	const many = maxDecodedRequest - 100
+	for _, request := range []kmsg.Request{
+		&kmsg.FindCoordinatorRequest{Version: 4, CoordinatorKeys: make([]string, many)},
+		&kmsg.DeleteTopicsRequest{Version: 4, TopicNames: make([]string, many)},
+		&kmsg.ListOffsetsRequest{Version: 6, Topics: make([]kmsg.ListOffsetsRequestTopic, many/3)},
+		&kmsg.OffsetForLeaderEpochRequest{Version: 4, Topics: make([]kmsg.OffsetForLeaderEpochRequestTopic, many/3)},
+	} {
+		if reply, allocated := r.exchange(t, frameOf(request)[4:], nil); reply != nil || allocated > 64*maxDecodedRequest {
+			t.Errorf("%T got %d bytes of reply, and allocated %d", request, len(reply), allocated)
+		}
+	}
+}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 const (
@@ -26,6 +28,7 @@ type stream struct {
 	topic   string
 	stop    chan struct{}
 	running sync.WaitGroup
+	feeding sync.Mutex // held while a line is sent, and to pause
 
 	mu         sync.Mutex
 	sent       int
@@ -41,11 +44,12 @@ func javaStream(t *testing.T, c cluster) *stream {
 	return startStream(t, "java", java(t, "testdata/Stream.java", c.servers, "java", strconv.Itoa(streamPartitions)))
 }
 
-func kcatStream(t *testing.T, c cluster) *stream {
+func kcatStream(t *testing.T, c cluster, flags ...string) *stream {
 	var commands [][]string
 	for p := range streamPartitions {
 		// -E keeps kcat from exiting on errors that librdkafka gets over.
-		commands = append(commands, []string{"kcat", "-b", c.servers, "-P", "-E", "-vvv", "-t", "librdkafka", "-p", strconv.Itoa(p)})
+		argv := []string{"kcat", "-b", c.servers, "-P", "-E", "-vvv", "-t", "librdkafka", "-p", strconv.Itoa(p)}
+		commands = append(commands, append(argv, flags...))
 	}
 	return startStream(t, "librdkafka", commands...)
 }
@@ -82,15 +86,41 @@ func (s *stream) feed(inputs []io.WriteCloser) {
 			return
 		case <-tick.C:
 		}
-		for _, in := range inputs {
-			if _, err := fmt.Fprintf(in, "%0*d\n", lineBytes-1, line); err != nil {
-				return
-			}
+		if s.send(inputs, line) != nil {
+			return
 		}
-		s.mu.Lock()
-		s.sent++
-		s.mu.Unlock()
 	}
+}
+
+func (s *stream) send(inputs []io.WriteCloser, line int) error {
+	s.feeding.Lock()
+	defer s.feeding.Unlock()
+	for _, in := range inputs {
+		if _, err := fmt.Fprintf(in, "%0*d\n", lineBytes-1, line); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sent++
+	return nil
+}
+
+// whileIdle calls f once all that was sent is in the log, and sends nothing meanwhile.
+func (s *stream) whileIdle(t *testing.T, c cluster, f func()) {
+	t.Helper()
+	s.feeding.Lock()
+	defer s.feeding.Unlock()
+	admin := kadm.NewClient(c.client(t))
+	eventually(t, "the producers to be idle", func() bool {
+		ends, err := admin.ListEndOffsets(patient(t), s.topic)
+		must(t, err)
+		sent, _ := s.progress(t)
+		idle := true
+		ends.Each(func(end kadm.ListedOffset) { idle = idle && end.Offset == int64(sent) })
+		return idle
+	})
+	f()
 }
 
 func (s *stream) watch(cmd *exec.Cmd, stderr io.Reader) {

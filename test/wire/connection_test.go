@@ -138,7 +138,7 @@ func TestARequestCutShortTakesNoOffsets(t *testing.T) {
 }
 
 func TestAFetchCutShortIsRefused(t *testing.T) {
-	eachVersion(t, kmsg.Fetch, 0, func(t *testing.T, c *conn, v int16) {
+	eachVersion(t, kmsg.Fetch, 0, func(_ *testing.T, c *conn, v int16) {
 		whole, _ := c.encode(fetchRequest(v, absent, 0))
 		c.write(frameOf(whole[4 : len(whole)-1]))
 		c.wantClosed("a whole frame with most of a request")

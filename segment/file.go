@@ -11,6 +11,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weirlog/weir/internal/vfs"
 )
@@ -50,14 +51,22 @@ type File struct {
 
 	// The range that was written through this File.
 	firstWrite, lastWrite atomic.Int64
+	// What is before cooled was written two syncs ago or more, and may have left the cache.
+	cooled atomic.Int64
 
-	syncMu  sync.Mutex // the kernel reports a failure to only one caller
-	syncErr error
+	syncMu   sync.Mutex // the kernel reports a failure to only one caller
+	syncErr  error
+	syncedTo int64
 
 	growMu     sync.Mutex   // held to change size or populated
 	size       atomic.Int64 // of the file, preallocation included
 	populated  atomic.Int64 // the mapping is ready for writing up to here
 	noAllocate atomic.Bool  // the file system has no fallocate
+
+	// Under growMu: whether it grows fast enough for huge pages, as of a position and a time.
+	huge     bool
+	pacedPos int64
+	pacedAt  time.Time
 }
 
 // Open returns a File with one reference.
@@ -123,7 +132,7 @@ func (f *File) Size() int64 { return f.size.Load() }
 // Hot reports whether n bytes at pos are mapped and were written lately, so that
 // touching them is unlikely to wait for the disk.
 func (f *File) Hot(pos, n int64) bool {
-	return pos+n <= f.mapBytes && pos >= f.firstWrite.Load() && pos >= f.lastWrite.Load()-hotBytes
+	return pos+n <= f.mapBytes && pos >= max(f.firstWrite.Load(), f.cooled.Load(), f.lastWrite.Load()-hotBytes)
 }
 
 // ReadAt copies hot bytes from the mapping. It reads the others with pread,
@@ -154,6 +163,8 @@ func (f *File) Sync() error {
 	if f.syncErr != nil {
 		return f.syncErr
 	}
+	f.cooled.Store(f.syncedTo)
+	f.syncedTo = f.lastWrite.Load()
 	if f.syncErr = f.file.Sync(); f.syncErr != nil {
 		if f.mapping != nil {
 			f.mapping.Evict()

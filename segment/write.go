@@ -3,6 +3,7 @@ package segment
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weirlog/weir/internal/vfs"
 )
@@ -13,7 +14,15 @@ const (
 	minAllocate = 64 << 10
 	maxAllocate = 8 << 20
 	minPopulate = 16 << 10
-	maxPopulate = 1 << 20
+	maxPopulate = 64 << 10 // a write waits for it, so it sets the tail of the latency
+)
+
+// A large file that grows by hugeBytes within hugeWithin gets huge pages, which cost
+// far less to map and to write back. A slower one does not, since each sync
+// writes the whole of its last page.
+const (
+	hugeBytes  = 2 << 20
+	hugeWithin = time.Second
 )
 
 // framingBytes is a batch's base offset and length.
@@ -41,8 +50,17 @@ func (f *File) unprepared(end int64) bool {
 // prepare allocates and faults in a range and some more, under growMu.
 func (f *File) prepare(pos, end int64) error {
 	written := max(0, pos-f.firstWrite.Load())
-	if end > f.size.Load() {
-		err := f.allocate(min(end+min(max(written, minAllocate), maxAllocate), f.mapBytes))
+	ready, allocated := end+min(max(written/4, minPopulate), maxPopulate), end+min(max(written, minAllocate), maxAllocate)
+	if written >= maxAllocate {
+		f.pace(pos)
+	}
+	if f.huge {
+		ready = (end + hugeBytes - 1) &^ (hugeBytes - 1)
+		allocated = ready + maxAllocate - hugeBytes
+	}
+	// The kernel reads a huge page ahead, and makes it only if the file has room for it.
+	if end > f.size.Load() || f.huge && min(ready+hugeBytes, f.mapBytes) > f.size.Load() {
+		err := f.allocate(min(allocated, f.mapBytes))
 		if err != nil {
 			err = f.allocate(end)
 		}
@@ -55,15 +73,30 @@ func (f *File) prepare(pos, end int64) error {
 	}
 	from := max(pos, f.populated.Load())
 	if from < end {
-		to := min(end+min(max(written/4, minPopulate), maxPopulate), f.size.Load(), f.mapBytes)
+		to := min(ready, f.size.Load(), f.mapBytes)
 		f.mapping.Populate(from, to-from)
 		f.populated.Store(to)
 	}
 	return nil
 }
 
+// pace decides on huge pages, under growMu.
+func (f *File) pace(pos int64) {
+	if !f.pacedAt.IsZero() && pos-f.pacedPos < hugeBytes {
+		return
+	}
+	if huge := time.Since(f.pacedAt) < hugeWithin*time.Duration((pos-f.pacedPos)/hugeBytes); huge != f.huge {
+		f.huge = huge
+		f.mapping.PreferHuge(huge)
+	}
+	f.pacedPos, f.pacedAt = pos, time.Now()
+}
+
 func (f *File) allocate(end int64) error {
 	size := f.size.Load()
+	if end <= size {
+		return nil
+	}
 	if err := f.admitUpTo(end); err != nil {
 		return err
 	}

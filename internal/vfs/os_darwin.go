@@ -11,6 +11,7 @@ func reserves(*unix.Statfs_t) bool { return false }
 func (f *osFile) Allocate(_, _ int64) error { return errors.ErrUnsupported }
 func (f *osFile) DropIfCold(_, _, _ int64)  {}
 func (f *osFile) DropCache()                {}
+func (m osMapping) PreferHuge(bool)         {}
 func (m osMapping) Populate(_, _ int64)     {}
 
 func openUncached(path string) (Reader, error) {

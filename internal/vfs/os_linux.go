@@ -46,6 +46,14 @@ func (m osMapping) Populate(pos, n int64) {
 	_ = unix.Madvise(m[pos&^int64(os.Getpagesize()-1):pos+n], unix.MADV_POPULATE_WRITE)
 }
 
+func (m osMapping) PreferHuge(on bool) {
+	advice := unix.MADV_NOHUGEPAGE
+	if on {
+		advice = unix.MADV_HUGEPAGE
+	}
+	_ = unix.Madvise(m, advice)
+}
+
 const (
 	directAlign = 4096
 	directBytes = 256 << 10

@@ -90,6 +90,8 @@ type Mapping interface {
 	Bytes() []byte
 	// Populate makes a range writable ahead of Store, as far as it can.
 	Populate(pos, n int64)
+	// PreferHuge asks for huge pages from now on, or no longer.
+	PreferHuge(on bool)
 	// Evict gives up the mapping's hold on the file's pages.
 	Evict()
 	Close() error

@@ -171,6 +171,7 @@ func (m *mapping) Store(p []byte, pos int64) error {
 
 func (m *mapping) Bytes() []byte       { return nil }
 func (m *mapping) Populate(_, _ int64) {}
+func (m *mapping) PreferHuge(bool)     {}
 func (m *mapping) Evict()              {}
 
 func (m *mapping) Close() error {

@@ -11,8 +11,7 @@ import (
 )
 
 const (
-	// sendfileBytes is the size from which sendfile is cheaper than copying a
-	// mapped range in a write that is being made anyway.
+	// Below sendfileBytes, a system call for each range costs more than the copy.
 	sendfileBytes = 32 << 10
 	maxVectors    = 1024 // IOV_MAX
 	keepBufBytes  = 64 << 10
@@ -23,7 +22,7 @@ type Range struct {
 	FD     int
 	Offset int64
 	Len    int
-	// Mapped, if not nil, holds the same bytes. Only the kernel reads it.
+	// Mapped, if not nil, holds the same bytes, in memory. Only the kernel reads it.
 	Mapped []byte
 	// Owner, if not nil, is released once the range is sent or dropped.
 	Owner interface{ Release() }
@@ -41,6 +40,9 @@ type Counters struct {
 type Writer struct {
 	// Buf holds the bytes gathered so far. Callers append to it.
 	Buf []byte
+	// CopyBelow is the size below which a mapped range is copied by the write that
+	// is being made anyway. Others go by sendfile.
+	CopyBelow int
 
 	conn     *net.TCPConn
 	raw      syscall.RawConn
@@ -73,7 +75,7 @@ func NewWriter(conn *net.TCPConn, stall time.Duration, counters *Counters) (*Wri
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{conn: conn, raw: raw, stall: stall, counters: counters}
+	w := &Writer{CopyBelow: sendfileBytes, conn: conn, raw: raw, stall: stall, counters: counters}
 	w.writeFn = w.write
 	return w, nil
 }
@@ -130,7 +132,7 @@ func (w *Writer) split() {
 			continue
 		}
 		addBytes(in.at)
-		if in.Len >= sendfileBytes {
+		if in.Len >= w.CopyBelow {
 			in.Mapped = nil
 		}
 		w.pieces = append(w.pieces, in.Range)

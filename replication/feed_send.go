@@ -112,6 +112,9 @@ func (f *feed) send(ended <-chan struct{}) error {
 	if err != nil {
 		return err
 	}
+	// A chunk that has just been written is in the processor's cache, and copying
+	// it costs less than sendfile's work for each page.
+	out.CopyBelow = 2 * chunkBytes
 	s := &sender{feed: f, out: out}
 	pings := time.NewTicker(f.r.opts.Lease / pingsPerLease)
 	defer pings.Stop()

@@ -36,8 +36,7 @@ type puller struct {
 	// overtakes the withdrawal of a position.
 	out []byte
 
-	writing sync.Mutex
-	written []byte // the buffer that out is swapped with
+	writing sync.Mutex // held to use the connection's writer
 }
 
 // A pull is a position that has been stated.
@@ -107,17 +106,13 @@ func (u *puller) queue(m frame) {
 	u.out = m.appendTo(u.out)
 }
 
-func (u *puller) flush(conn *peer.Conn) error {
+func (u *puller) flush(w *netio.Writer) error {
 	u.writing.Lock()
 	defer u.writing.Unlock()
 	u.mu.Lock()
-	u.written, u.out = u.out, u.written[:0]
+	w.Buf, u.out = append(w.Buf, u.out...), u.out[:0]
 	u.mu.Unlock()
-	if len(u.written) == 0 {
-		return nil
-	}
-	_, err := conn.Write(u.written)
-	return err
+	return w.Flush()
 }
 
 func (u *puller) run() {
@@ -153,6 +148,10 @@ func (u *puller) stream() error {
 		u.mu.Unlock()
 	}()
 	conn.LimitUnacknowledged(u.r.streamTimeout())
+	w, err := netio.NewWriter(conn.TCPConn, u.r.streamTimeout(), &u.r.stats.Traffic)
+	if err != nil {
+		return err
+	}
 
 	u.mu.Lock()
 	u.slots = map[uint32]*pull{}
@@ -164,7 +163,7 @@ func (u *puller) stream() error {
 		p.reconnected(u)
 	}
 	writer.Go(func() {
-		for u.flush(conn) == nil {
+		for u.flush(w) == nil {
 			select {
 			case <-u.bell:
 			case <-ctx.Done():
@@ -173,11 +172,11 @@ func (u *puller) stream() error {
 		}
 		hangUp()
 	})
-	return u.receive(conn)
+	return u.receive(conn, w)
 }
 
 // receive handles the leader's frames, and answers once for all that came together.
-func (u *puller) receive(conn *peer.Conn) error {
+func (u *puller) receive(conn *peer.Conn, w *netio.Writer) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return err
@@ -224,7 +223,7 @@ func (u *puller) receive(conn *peer.Conn) error {
 			u.queue(frame{kind: kindCredit, offset: used})
 			used = 0
 		}
-		if err := u.flush(conn); err != nil {
+		if err := u.flush(w); err != nil {
 			return err
 		}
 	}

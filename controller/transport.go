@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"github.com/weirlog/weir/internal/metadata"
 	"github.com/weirlog/weir/internal/peer"
 	"github.com/weirlog/weir/internal/quorum"
+	"github.com/weirlog/weir/netio"
 )
 
 const (
@@ -106,6 +106,11 @@ func (l *link) run() {
 func (l *link) carry(conn *peer.Conn) {
 	defer context.AfterFunc(l.node.ctx, func() { _ = conn.Close() })()
 	conn.LimitUnacknowledged(linkTimeout)
+	w, err := netio.NewWriter(conn.TCPConn, linkTimeout, new(netio.Counters))
+	if err != nil {
+		_ = conn.Close()
+		return
+	}
 	broken := make(chan struct{})
 	go func() {
 		defer close(broken)
@@ -115,11 +120,11 @@ func (l *link) carry(conn *peer.Conn) {
 	for {
 		select {
 		case m := <-l.queue:
-			frames := appendMessage(nil, m)
-			for len(l.queue) > 0 && len(frames) < 1<<16 {
-				frames = appendMessage(frames, <-l.queue)
+			w.Buf = appendMessage(w.Buf, m)
+			for len(l.queue) > 0 && w.Len() < 1<<16 {
+				w.Buf = appendMessage(w.Buf, <-l.queue)
 			}
-			if _, err := conn.Write(frames); err != nil {
+			if w.Flush() != nil {
 				return
 			}
 		case <-broken:
@@ -165,9 +170,14 @@ func (n *Node) admit(h peer.Hello) error {
 
 // receive reads the messages of a link that another node opened.
 func (n *Node) receive(conn *peer.Conn) {
-	r := bufio.NewReader(conn)
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return
+	}
+	r := netio.NewReader(raw, maxMessageBytes)
+	defer r.Release()
 	for n.ctx.Err() == nil {
-		m, err := readMessage(r)
+		m, err := readMessage(r.Next)
 		if err != nil {
 			var broken net.Error
 			if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.As(err, &broken) {

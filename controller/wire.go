@@ -3,7 +3,6 @@ package controller
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -29,12 +28,9 @@ func appendMessage(dst []byte, m quorum.Message) []byte {
 	return peer.AppendFrame(peer.AppendFrame(dst, raft), rest)
 }
 
-func readMessage(r io.Reader) (m quorum.Message, err error) {
-	raft, err := peer.ReadFrame(r, maxMessageBytes)
-	if err != nil {
-		return m, err
-	}
-	rest, err := peer.ReadFrame(r, maxMessageBytes)
+// readMessage takes its frames from next, each of which lasts until the next call.
+func readMessage(next func() ([]byte, error)) (m quorum.Message, err error) {
+	raft, err := next()
 	if err != nil {
 		return m, err
 	}
@@ -43,6 +39,10 @@ func readMessage(r io.Reader) (m quorum.Message, err error) {
 		if err := proto.Unmarshal(raft, m.Raft); err != nil {
 			return m, fmt.Errorf("malformed Raft message: %w", err)
 		}
+	}
+	rest, err := next()
+	if err != nil {
+		return m, err
 	}
 	if len(rest) > 0 {
 		if err := json.Unmarshal(rest, &m); err != nil {

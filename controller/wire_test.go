@@ -11,6 +11,11 @@ import (
 	"github.com/weirlog/weir/internal/quorum"
 )
 
+func parseMessage(data []byte) (quorum.Message, error) {
+	r := bytes.NewReader(data)
+	return readMessage(func() ([]byte, error) { return peer.ReadFrame(r, maxMessageBytes) })
+}
+
 func FuzzMessage(f *testing.F) {
 	image := metadata.Founding("c", []metadata.Member{{Node: 1, Raft: 7, Voter: true}}, []*metadata.Broker{{ID: 1}})
 	topic := &metadata.Topic{Name: "t", Partitions: []*metadata.Partition{{Replicas: []int32{1}, ISR: []int32{1}, Leader: 1}}}
@@ -21,7 +26,7 @@ func FuzzMessage(f *testing.F) {
 		{Request: &quorum.Request{ID: 1, Create: []metadata.TopicSpec{{Name: "t", Partitions: 1}}}},
 	} {
 		data := appendMessage(nil, m)
-		if got, err := readMessage(bytes.NewReader(data)); err != nil || !bytes.Equal(appendMessage(nil, got), data) {
+		if got, err := parseMessage(data); err != nil || !bytes.Equal(appendMessage(nil, got), data) {
 			f.Fatalf("%+v came back as %+v (%v)", m, got, err)
 		}
 		f.Add(data)
@@ -30,11 +35,11 @@ func FuzzMessage(f *testing.F) {
 		f.Add(peer.AppendFrame(peer.AppendFrame(nil, nil), []byte(rest)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		m, err := readMessage(bytes.NewReader(data))
+		m, err := parseMessage(data)
 		if err != nil {
 			return
 		}
-		if _, err := readMessage(bytes.NewReader(appendMessage(nil, m))); err != nil {
+		if _, err := parseMessage(appendMessage(nil, m)); err != nil {
 			t.Fatalf("%+v cannot be passed on: %v", m, err)
 		}
 		if m.Update == nil {

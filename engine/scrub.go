@@ -12,7 +12,7 @@ const (
 	// A pass and a segment are charged as so many bytes, so that a store with
 	// little in it, or with many tiny logs, is not searched in a tight loop.
 	scrubPassBytes    = 256 << 20
-	scrubSegmentBytes = 256 << 10
+	scrubSegmentBytes = 2 << 20
 )
 
 type pacedReader struct {

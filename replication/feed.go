@@ -258,6 +258,7 @@ func (f *feed) drop(slot uint32) {
 	if !c.closed.Load() {
 		c.p.state.Leading().Detach(f.r.now(), f.id.node)
 		c.p.closeCursor(f.id.node)
+		c.p.stir()
 	}
 }
 

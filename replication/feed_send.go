@@ -241,6 +241,7 @@ func (s *sender) sendChunk(c *cursor) (more bool) {
 		}
 		if err != nil || slice.Len() == 0 {
 			c.stalled.Store(true)
+			c.p.stir()
 		}
 	}
 	sent := s.write(c, m, slice)

@@ -43,8 +43,8 @@ func (p *Partition) reconnected(u *puller) {
 // pulled handles the leader's frame for a position. If that fails, the position
 // is withdrawn, and review states it again.
 func (p *Partition) pulled(pl *pull, m *frame) {
-	p.watchdog.begin()
-	defer p.watchdog.end()
+	p.beginIO()
+	defer p.endIO()
 	if len(m.payload) > 0 {
 		p.log.Reserve(len(m.payload))
 	}

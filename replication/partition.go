@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/weirlog/weir/engine"
 	"github.com/weirlog/weir/internal/metadata"
@@ -24,6 +23,7 @@ type Partition struct {
 	lost      atomic.Pointer[[]engine.Damage] // holes that no peer can fill
 	suspected atomic.Int64                    // an offset to verify, plus one
 	watchdog  watchdog
+	stirred   atomic.Bool // it is on the list of the restless
 
 	mu      sync.Mutex
 	state   *replica.Partition
@@ -75,28 +75,8 @@ func (ws waiters) rouse(wakers []Waker) []Waker {
 	return wakers
 }
 
-// A watchdog notices a partition that is stuck on its disk, without its lock.
-type watchdog struct {
-	begun, ended atomic.Uint32 // operations on the log
-
-	// These belong to review.
-	seen  uint32
-	since time.Duration
-}
-
-func (w *watchdog) begin() { w.begun.Add(1) }
-func (w *watchdog) end()   { w.ended.Add(1) }
-
-// stuckFor returns how long operations have been under way with none ending.
-func (w *watchdog) stuckFor(now time.Duration) time.Duration {
-	if ended := w.ended.Load(); ended != w.seen || ended == w.begun.Load() {
-		w.seen, w.since = ended, now
-	}
-	return now - w.since
-}
-
 func newPartition(r *Replicas, key metadata.Key, log *engine.Log) *Partition {
-	p := &Partition{r: r, key: key, log: log, watchdog: watchdog{since: r.now()}}
+	p := &Partition{r: r, key: key, log: log}
 	p.state = replica.NewPartition(key, &r.rules, log, log.HighWatermark())
 	p.state.SetDamaged(log.Damaged())
 	return p
@@ -184,6 +164,9 @@ func (p *Partition) close() {
 
 // publish follows every event: it makes known what the state machine has decided.
 func (p *Partition) publish(wakers []Waker) []Waker {
+	if !p.stirred.Load() && !p.atRest() {
+		p.stir()
+	}
 	if wish := p.state.Wish(); wish != p.wish && !p.closed {
 		p.wish = wish
 		p.r.wishes.set(p.key, wish)
@@ -197,38 +180,6 @@ func (p *Partition) publish(wakers []Waker) []Waker {
 		c.noteHighWatermark()
 	}
 	return append(p.waiters.release(hw, wakers), p.watchers...)
-}
-
-// review does what is due by the clock, and retries what has failed.
-func (p *Partition) review(leased bool, wakers []Waker) []Waker {
-	if !p.mu.TryLock() {
-		return wakers
-	}
-	defer p.mu.Unlock()
-	if p.closed {
-		return wakers
-	}
-	p.noteDamage()
-	if l := p.state.Leading(); l != nil {
-		l.Review(p.r.now())
-		if !leased && !p.confirmedLately(l) {
-			wakers = p.rouseAll(wakers)
-		}
-		if p.state.Sync { // a sync may have failed, or the store may have made one unasked
-			p.syncSoon()
-			wakers = p.synced(l, wakers)
-		}
-		for _, c := range p.cursors {
-			if c.stalled.Swap(false) {
-				c.schedule()
-				wakers = append(wakers, c.feed)
-			}
-		}
-	} else if p.puller != nil && p.pull == nil {
-		p.statePosition()
-		wakers = append(wakers, p.puller)
-	}
-	return p.publish(wakers)
 }
 
 func (p *Partition) syncIfLeading() {
@@ -256,9 +207,9 @@ func (p *Partition) sync() {
 	var wakers []Waker
 	for again := true; again; {
 		p.r.syncs <- struct{}{}
-		p.watchdog.begin()
+		p.beginIO()
 		err := p.log.Sync() // a failure of the disk stops the store, and with it the node
-		p.watchdog.end()
+		p.endIO()
 		<-p.r.syncs
 
 		p.mu.Lock()

@@ -80,11 +80,12 @@ type Replicas struct {
 	image atomic.Pointer[metadata.Image]
 	// clock is the rules' time. It moves only while this process runs, so that a
 	// stall here is not taken for a follower's.
-	clock   atomic.Int64
-	syncs   chan struct{}
-	damage  chan struct{} // wakes the repairer
-	wishes  wishes
-	pullers map[streamID]*puller // belongs to Apply
+	clock    atomic.Int64
+	syncs    chan struct{}
+	damage   chan struct{} // wakes the repairer
+	wishes   wishes
+	restless restless
+	pullers  map[streamID]*puller // belongs to Apply
 
 	writes  sync.RWMutex // held shared by each write, and whole during a handover
 	leaving atomic.Bool
@@ -147,36 +148,6 @@ func (r *Replicas) now() time.Duration { return time.Duration(r.clock.Load()) }
 func (r *Replicas) streamTimeout() time.Duration { return 2 * r.opts.Lease }
 
 func (r *Replicas) leased() bool { return r.opts.Controller.Leased() && !r.leaving.Load() }
-
-// review moves the clock, and has each partition look for what is overdue.
-func (r *Replicas) review() {
-	interval := max(min(r.opts.LagTime/8, r.opts.Lease/4), time.Millisecond)
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	var wakers []Waker
-	var stalled bool
-	for last := r.uptime(); ; {
-		select {
-		case <-ticker.C:
-		case <-r.ctx.Done():
-			return
-		}
-		elapsed := r.uptime() - last
-		last += elapsed
-		r.clock.Add(int64(min(elapsed, 2*interval)))
-		leased, stuck := r.leased(), false
-		for p := range r.View().partitions() {
-			stuck = p.watchdog.stuckFor(r.now()) > max(r.opts.LagTime, r.streamTimeout()) || stuck
-			wakers = wake(p.review(leased, wakers))
-		}
-		if stuck != stalled {
-			if stalled = stuck; stalled {
-				r.opts.Logger.Error("the disk has stalled; giving up the lease until it answers again")
-			}
-			r.opts.Controller.SetStalled(stalled)
-		}
-	}
-}
 
 // HandOver holds back new writes, lets the followers get those already taken,
 // and then calls leave, which has the controller move this node's partitions.

@@ -62,8 +62,8 @@ type Write struct {
 // Append appends a validated batch. With all set, its result is success only
 // once every replica in sync has it.
 func (w *Producer) Append(p *Partition, b batch.Batch, all bool) (Write, error) {
-	p.watchdog.begin()
-	defer p.watchdog.end()
+	p.beginIO()
+	defer p.endIO()
 	p.log.Reserve(len(b))
 	p.mu.Lock()
 	defer p.mu.Unlock()

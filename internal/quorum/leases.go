@@ -25,7 +25,7 @@ type leases struct {
 	renewals map[int32]Grant // wait for the next confirmation
 	reads    []read
 	readID   uint64
-	nextRead time.Duration
+	lastRead time.Duration
 }
 
 type lease struct {
@@ -70,7 +70,7 @@ func (s *seat) renew(b *metadata.Broker, r Renewal) {
 }
 
 func (s *seat) tick() {
-	if s.now+TickInterval/2 >= s.nextRead {
+	if s.now+TickInterval/2 >= s.lastRead+min(s.cfg.RenewInterval, s.cfg.Lease/4) {
 		s.confirm()
 	}
 }
@@ -81,7 +81,7 @@ func (s *seat) confirm() {
 		return
 	}
 	s.readID++
-	s.nextRead = s.now + min(s.cfg.RenewInterval, s.cfg.Lease/4)
+	s.lastRead = s.now
 	s.reads = append(s.reads[max(0, len(s.reads)+1-maxReads):], read{s.readID, s.renewals})
 	s.renewals = map[int32]Grant{}
 	s.raft.ReadIndex(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, s.term), s.readID))

@@ -243,6 +243,10 @@ func (m *member) deliver(msgs ...*raftpb.Message) {
 			_ = m.raft.Step(msg)
 			continue
 		}
+		// Confirming leases takes a round of heartbeats, which stands in for the plain one.
+		if msg.GetType() == raftpb.MsgHeartbeat && len(msg.GetContext()) == 0 && m.seat != nil && m.now < m.seat.lastRead+ticks(heartbeatTicks) {
+			continue
+		}
 		out := Message{Raft: msg}
 		if msg.GetType() == raftpb.MsgVoteResp {
 			out.Quiet = &Quiet{m.lastLeader, m.running - m.lastHeard}

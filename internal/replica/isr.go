@@ -33,6 +33,18 @@ func (l *Leader) Review(now time.Duration) {
 	}
 }
 
+// AtRest reports whether [Leader.Review] has nothing to do until the next event:
+// the followers in the ISR are attached and hold everything, and no other is attached.
+func (l *Leader) AtRest() bool {
+	end := l.p.log.EndOffset()
+	for i := range l.followers {
+		if f := &l.followers[i]; f.inISR != f.attached || f.inISR && f.held != end {
+			return false
+		}
+	}
+	return !l.stranded && l.held(end, l.p.log.SyncedOffset()) == end && (l.hw == end || !l.Enough())
+}
+
 // lag says why f is out of sync, or returns "".
 func (l *Leader) lag(now time.Duration, f *follower) string {
 	switch {

@@ -280,7 +280,9 @@ func (n *node) review() {
 	n.w.streams = slices.DeleteFunc(n.w.streams, (*stream).ended)
 	for _, p := range n.parts {
 		if l := p.state.Leading(); l != nil {
-			l.Review(n.running)
+			if !l.AtRest() {
+				l.Review(n.running)
+			}
 		} else if p.pull == nil {
 			p.statePosition()
 		}

@@ -260,6 +260,9 @@ func (t *trial) readBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.settle(ctx); err != nil { // or syncing would be charged to the reading
+		return err
+	}
 	before := t.sample(ctx, t.absent())
 	start := time.Now()
 	read, err := load.Read(ctx, t.topic, marks, nil)

@@ -11,8 +11,8 @@ import (
 	"github.com/weirlog/weir/bench"
 )
 
-// kafkaWarmUp is about how long the JVM takes to compile a broker's hot paths.
-const kafkaWarmUp = time.Minute
+// kafkaWarmUp is about how long the JVM takes to compile a broker's hot paths, on two shared cores.
+const kafkaWarmUp = 2 * time.Minute
 
 type benchFlags struct {
 	clusters benchClusterFlags

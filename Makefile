@@ -6,7 +6,7 @@ KAFKA_LIBS := $(CACHE)/kafka-4.4.0/libs
 LINT_VERSION := v2.15.0
 LINT := $(CACHE)/bin/golangci-lint
 
-.PHONY: build run test race lint simulate mutants torture kafka interop bench-kafka bench-scale clean
+.PHONY: build run test test-disks race lint simulate mutants torture kafka interop bench-kafka bench-scale clean
 
 # bin/weir, one static binary.
 build:
@@ -18,6 +18,10 @@ run: build
 
 test:
 	$(GO) test ./...
+
+# A full disk and a frozen one, on small real file systems. Needs root and loop devices.
+test-disks:
+	$(GO) test -tags privileged -count=1 -run 'FullDisk|StalledDisk' ./test/fault
 
 # The race detector needs a C compiler.
 race:

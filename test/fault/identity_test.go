@@ -104,6 +104,7 @@ func (c *cluster) wantRefusal(id int32, dir, pattern string) {
 
 	c.must(os.Rename(n.Dir, n.Dir+".own"))
 	c.must(os.Rename(dir, n.Dir))
+	c.must(c.net.plug(n))
 	c.must(n.Start())
 	select {
 	case <-n.Exited():
@@ -114,6 +115,7 @@ func (c *cluster) wantRefusal(id int32, dir, pattern string) {
 		c.t.Fatalf("want status 1 and %s, got: %v", pattern, n.Err())
 	}
 	n.Kill()
+	c.net.unplug(id)
 	c.must(os.Rename(n.Dir, dir))
 	c.must(os.Rename(n.Dir+".own", n.Dir))
 
@@ -139,6 +141,8 @@ func TestAnothersDirectoryIsRefused(t *testing.T) {
 	for _, id := range []int32{1, 4} {
 		c.wantRefusal(id, foreign.Node(id).Dir, `belongs to cluster \S+, and the voters are in another.*nothing was deleted`)
 	}
+	c.must(os.Remove(filepath.Join(foreign.Node(4).Dir, "store.id")))
+	c.wantRefusal(4, foreign.Node(4).Dir, `has lost its store.id, and holds theirs-0`)
 	kafka := c.Node(4).Dir + ".kafka"
 	c.must(os.CopyFS(kafka, os.DirFS(c.folder(4, p))))
 	c.must(os.WriteFile(filepath.Join(kafka, "meta.properties"), []byte("node.id=4\n"), 0o600))

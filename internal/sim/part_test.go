@@ -20,6 +20,9 @@ type part struct {
 	cursors []*slot // while it leads
 	writes  []*write
 	pull    *slot // while it follows
+	// deposed is the last write that failed with its epoch. A slow connection may
+	// ask for its fate at any later time.
+	deposed *write
 
 	verified, verifiedCuts int64 // how far the checker has compared the log
 }
@@ -90,6 +93,9 @@ func (p *part) settle() {
 	for _, c := range p.cursors {
 		c.send()
 	}
+	if wr := p.deposed; wr != nil && wr.reign.Outcome(wr.offset+1) == replica.Committed {
+		p.n.w.checkAcknowledged(p, wr)
+	}
 	p.writes = slices.DeleteFunc(p.writes, func(wr *write) bool {
 		switch outcome := wr.reign.Outcome(wr.offset + 1); {
 		case outcome == replica.Committed:
@@ -97,7 +103,9 @@ func (p *part) settle() {
 			p.n.w.checkAcknowledged(p, wr)
 		case outcome == replica.TooFewReplicas:
 			wr.result = "not enough replicas after the append"
-		case outcome == replica.Deposed || p.serving() == nil:
+		case outcome == replica.Deposed:
+			wr.result, p.deposed = "no longer the leader", wr
+		case p.serving() == nil:
 			wr.result = "no longer the leader"
 		}
 		return wr.result != ""
